@@ -1,0 +1,71 @@
+cmake_minimum_required(VERSION 3.22)
+project(qfuse VERSION 0.1.0 LANGUAGES CXX)
+
+option(QFUSE_BUILD_TOOLS "Build qfuse, qfuse-bench and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(QFUSE_BUILD_TESTS "Build the tests; they need the tools" ${PROJECT_IS_TOP_LEVEL})
+option(QFUSE_WARNINGS_AS_ERRORS "Stop at any compiler warning" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+
+find_package(fmt 8 REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(Threads REQUIRED)
+include(cmake/find_cuda.cmake)
+
+set(qfuse_warnings -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${QFUSE_WARNINGS_AS_ERRORS}>:-Werror>)
+
+# What the project's own code needs beyond the public API.
+add_library(qfuse_internal INTERFACE)
+# The host's twins of the PTX wrappers come before the real ones.
+target_include_directories(qfuse_internal INTERFACE src src/formats/host runtime_kernels)
+target_include_directories(qfuse_internal SYSTEM INTERFACE "${QFUSE_CUDA_INCLUDE}" "${QFUSE_NVRTC_INCLUDE}")
+target_compile_definitions(qfuse_internal INTERFACE QFUSE_VERSION="${PROJECT_VERSION}")
+# Contracting a multiply and an add would change quantized bytes.
+target_compile_options(qfuse_internal INTERFACE -ffp-contract=off ${qfuse_warnings})
+target_link_libraries(qfuse_internal INTERFACE fmt::fmt nlohmann_json::nlohmann_json)
+
+file(GLOB_RECURSE kernel_headers CONFIGURE_DEPENDS runtime_kernels/*.cuh)
+add_custom_command(
+  OUTPUT embedded_headers.cpp
+  COMMAND "${CMAKE_COMMAND}" "-DROOT=${PROJECT_SOURCE_DIR}/runtime_kernels" -DOUTPUT=embedded_headers.cpp
+          -P "${PROJECT_SOURCE_DIR}/cmake/embed_headers.cmake"
+  DEPENDS ${kernel_headers} cmake/embed_headers.cmake
+  VERBATIM)
+
+file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+add_library(qfuse STATIC ${library_sources} embedded_headers.cpp)
+add_library(qfuse::qfuse ALIAS qfuse)
+set_target_properties(qfuse PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_compile_features(qfuse PUBLIC cxx_std_20)
+target_include_directories(qfuse PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
+                                        $<INSTALL_INTERFACE:include>)
+target_link_libraries(qfuse PRIVATE $<BUILD_INTERFACE:qfuse_internal> fmt::fmt Threads::Threads
+                                    ${CMAKE_DL_LIBS})
+set_source_files_properties(src/jit/nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS
+                            QFUSE_BUILD_NVRTC="${QFUSE_NVRTC_LIBRARY}")
+
+if(QFUSE_BUILD_TOOLS)
+  find_package(CLI11 2.1 REQUIRED)
+  file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+  add_executable(qfuse_cli ${cli_sources})
+  set_target_properties(qfuse_cli PROPERTIES OUTPUT_NAME qfuse)
+  target_link_libraries(qfuse_cli PRIVATE qfuse qfuse_internal CLI11::CLI11)
+  add_subdirectory(bench)
+  add_subdirectory(examples)
+  if(QFUSE_BUILD_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+  endif()
+endif()
+
+include(cmake/install.cmake)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "qfuse/dtype.hpp"
+#include "qfuse/format.hpp"
+
+namespace qfuse::bench {
+
+// One thing to time. A matmul is x [m, k] by W [n, k]; all other ops work on [m, k].
+struct Cell {
+  std::string op;
+  Format format;
+  DType dtype = DType::BF16;
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  std::int64_t groups = 0;
+};
+
+struct Times {
+  double median_us;
+  double p10_us;
+  double p90_us;
+};
+
+struct Result {
+  Times times;
+  std::optional<double> floor_us{};
+  std::optional<double> cublas_us{};
+  std::optional<double> error{};
+};
+
+}  // namespace qfuse::bench

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+
+#include "qfuse/program.hpp"
+#include "timing.hpp"
+#include "workloads.hpp"
+
+namespace qfuse::bench {
+
+// A workload's tensors on the GPU, in as many copies as it takes to stay out of L2.
+class StagedWorkload {
+ public:
+  explicit StagedWorkload(const Workload& work);
+
+  int copies() const { return static_cast<int>(inputs_.size()); }
+  void enqueue(const Program& program, int copy, Stream stream) const {
+    program.run(inputs_[copy], outputs_[copy], stream);
+  }
+
+ private:
+  std::vector<Copies> memory_;
+  std::vector<Tensors> inputs_;
+  std::vector<Tensors> outputs_;
+};
+
+// Checks the cell against the reference, and then times it.
+Result measure_kernels(const Cell& cell, const CompileOptions& options);
+
+// The host's time in a prepared run. Its floor is a bare cuLaunchKernel.
+Result measure_launch(const Cell& cell, const CompileOptions& options);
+
+// The time from compile() to a loaded kernel, in a new process that has a CUDA context.
+Result measure_start(const Cell& cell, bool warm_cache);
+
+// The new process's side of measure_start. It leaves its time in the cache's folder.
+void probe_start(const Cell& cell, const std::filesystem::path& cache);
+
+}  // namespace qfuse::bench

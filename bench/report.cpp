@@ -1,0 +1,76 @@
+#include "report.hpp"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "runtime/device.hpp"
+
+namespace qfuse::bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr const char* kRow = "{:<18}{:<7}{:<6}{:>6}{:>7}{:>7}{:>7}{:>11}{:>9}{:>7}{:>9}{:>9}\n";
+
+Json or_null(std::optional<double> value) { return value ? Json(*value) : Json(); }
+Json or_null(std::int64_t size) { return size > 0 ? Json(size) : Json(); }
+
+std::string or_blank(const char* format, std::optional<double> value) {
+  return value ? fmt::format(fmt::runtime(format), *value) : "";
+}
+
+}  // namespace
+
+Report::Report(const std::string& jsonl_path) {
+  if (!jsonl_path.empty()) {
+    jsonl_.open(jsonl_path);
+    if (!jsonl_) fail("cannot write '{}'", jsonl_path);
+  }
+  fmt::print("{}; times in microseconds\n", runtime::Device::get().name());
+  fmt::print(kRow, "op", "format", "dtype", "m", "n", "k", "groups", "median", "floor", "share",
+             "cuBLAS", "error");
+}
+
+void Report::add(const Cell& cell, const Result& result) {
+  std::optional<double> share;
+  if (result.floor_us && result.error) {
+    share = 100 * *result.floor_us / result.times.median_us;
+    shares_of_floor_[fmt::format("{} {}", cell.op, name_of(cell.format.kind))].push_back(*share);
+  }
+  fmt::print(kRow, cell.op, name_of(cell.format.kind), name_of(cell.dtype), cell.m, cell.n, cell.k,
+             cell.groups, or_blank("{:.2f}", result.times.median_us),
+             or_blank("{:.2f}", result.floor_us), or_blank("{:.0f}%", share),
+             or_blank("{:.1f}", result.cublas_us), or_blank("{:.5f}", result.error));
+  std::fflush(stdout);
+  if (!jsonl_.is_open()) return;
+  jsonl_ << Json{{"op", cell.op},
+                 {"format", name_of(cell.format.kind)},
+                 {"dtype", name_of(cell.dtype)},
+                 {"m", cell.m},
+                 {"n", or_null(cell.n)},
+                 {"k", cell.k},
+                 {"groups", or_null(cell.groups)},
+                 {"block", cell.format.block},
+                 {"nested", false},
+                 {"median_us", result.times.median_us},
+                 {"p10_us", result.times.p10_us},
+                 {"p90_us", result.times.p90_us},
+                 {"floor_us", or_null(result.floor_us)},
+                 {"cublas_us", or_null(result.cublas_us)},
+                 {"error", or_null(result.error)},
+                 {"gpu", runtime::Device::get().name()},
+                 {"commit", QFUSE_COMMIT}}
+         << std::endl;
+  if (!jsonl_) fail("cannot write the JSON lines");
+}
+
+void Report::print_means() const {
+  for (const auto& [name, shares] : shares_of_floor_) {
+    double logarithms = 0;
+    for (const double share : shares) logarithms += std::log(share);
+    fmt::print("{}: {:.1f}% of the floor, the geometric mean of {} cells\n", name,
+               std::exp(logarithms / static_cast<double>(shares.size())), shares.size());
+  }
+}
+
+}  // namespace qfuse::bench

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "cell.hpp"
+#include "qfuse/fusion.hpp"
+#include "qfuse/tensor.hpp"
+
+namespace qfuse::bench {
+
+struct Workload {
+  Fusion fusion;
+  HostTensors inputs;
+  std::set<std::string> resident;  // small tensors that all calls share; the others rotate
+  std::size_t read_bytes = 0;      // what the floor must move
+  std::size_t written_bytes = 0;
+  std::function<double(const Workload&, const HostTensors& outputs)> error{};
+  double allowed_error = 0;
+};
+
+Fusion fusion_of(const Cell& cell);
+Workload workload_of(const Cell& cell);
+
+inline bool is_matmul(const Cell& cell) { return cell.op.starts_with("matmul"); }
+
+}  // namespace qfuse::bench

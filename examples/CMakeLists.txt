@@ -1,0 +1,5 @@
+foreach(example quickstart experts)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE qfuse::qfuse)
+  target_compile_options(${example} PRIVATE ${qfuse_warnings})
+endforeach()

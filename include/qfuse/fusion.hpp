@@ -1,0 +1,70 @@
+#pragma once
+
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "qfuse/dtype.hpp"
+#include "qfuse/format.hpp"
+#include "qfuse/shape.hpp"
+
+namespace qfuse {
+
+namespace ir {
+
+class Graph;
+
+struct NodeHandle {
+  std::shared_ptr<Graph> graph;
+  int id = -1;
+};
+
+}  // namespace ir
+
+/// A tensor inside a fusion.
+struct Value {
+  DType dtype() const;
+  Shape shape() const;
+
+  ir::NodeHandle node;
+};
+
+/// A quantized tensor inside a fusion. Under the name `w`, a program sees it as the tensors
+/// `w.packed`, `w.scales` and, for NVFP4, `w.global_scale`. An empty name leaves out the prefix.
+struct Quantized {
+  Format format() const;
+  Shape shape() const;  ///< of the elements, not of their bytes
+
+  ir::NodeHandle node;
+};
+
+/// A graph of ops, each checked as it is added. Copies of a Fusion refer to the same graph.
+class Fusion {
+ public:
+  Fusion();
+
+  Value input(std::string name, DType dtype, Shape shape);
+  Quantized input(std::string name, Format format, Shape shape);
+
+  /// An fp32 scalar that, like a Python number, does not widen what it is combined with.
+  Value constant(float value);
+
+  void output(std::string name, const Value& value);
+
+  /// The global scale is among the outputs only if the fusion computed it by itself.
+  void output(std::string name, const Quantized& value);
+
+  std::string to_string() const;
+  std::string to_json() const;
+  static Fusion from_json(std::string_view text);
+
+  const ir::Graph& graph() const { return *graph_; }
+
+ private:
+  std::shared_ptr<ir::Graph> graph_;
+};
+
+std::ostream& operator<<(std::ostream& stream, const Fusion& fusion);
+
+}  // namespace qfuse

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+namespace qfuse {
+
+/// Fields of a plan's "tile" with the values to force. The planner chooses the others.
+using TileOverrides = std::map<std::string, int, std::less<>>;
+
+struct CompileOptions {
+  /// The architecture to plan for, such as "sm_103a"; by default the GPU's. With one, only a run
+  /// needs a GPU, and the plan is then compiled for whichever GPU that is.
+  std::string arch{};
+  /// By default the device of the thread's current context, or else the first.
+  std::optional<int> device{};
+  /// Off, every op gets its own kernel. The results are the same.
+  bool fuse = true;
+  /// Lets a kernel set itself up while the one before it finishes, from sm_90 on.
+  bool dependent_launch = true;
+  /// "mma" or "simt"; by default the planner chooses.
+  std::string matmul_strategy{};
+  TileOverrides matmul_tile{};
+  TileOverrides rowwise_tile{};
+};
+
+}  // namespace qfuse

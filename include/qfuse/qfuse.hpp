@@ -1,0 +1,11 @@
+#pragma once
+
+#include "qfuse/device.hpp"
+#include "qfuse/error.hpp"
+#include "qfuse/format.hpp"
+#include "qfuse/fusion.hpp"
+#include "qfuse/ops.hpp"
+#include "qfuse/program.hpp"
+#include "qfuse/reference.hpp"
+#include "qfuse/safetensors.hpp"
+#include "qfuse/tensor.hpp"

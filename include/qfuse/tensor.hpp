@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "qfuse/dtype.hpp"
+#include "qfuse/shape.hpp"
+
+namespace qfuse {
+
+/// A named view of the caller's row-major memory. It owns nothing.
+struct Tensor {
+  std::string name;
+  const void* data = nullptr;
+  DType dtype = DType::F32;
+  Extents shape;
+  Extents strides{};  ///< in elements; if given, they must be those of a dense tensor
+};
+
+using Tensors = std::vector<Tensor>;
+
+/// What a program expects under one name.
+struct TensorSpec {
+  std::string name;
+  DType dtype = DType::F32;
+  Extents shape;
+};
+
+/// A row-major tensor that owns its host memory.
+class HostTensor {
+ public:
+  HostTensor() : HostTensor(DType::F32, {0}) {}
+
+  /// Filled with zeros.
+  HostTensor(DType dtype, Extents shape);
+  HostTensor(DType dtype, Extents shape, std::span<const std::byte> bytes);
+
+  /// Rounds `values` to a float `dtype`.
+  static HostTensor from_floats(DType dtype, Extents shape, std::span<const float> values);
+  static HostTensor from_ints(std::span<const std::int32_t> values);
+
+  DType dtype() const { return dtype_; }
+  const Extents& shape() const { return shape_; }
+  std::span<std::byte> bytes() { return bytes_; }
+  std::span<const std::byte> bytes() const { return bytes_; }
+  std::vector<float> to_floats() const;
+
+  bool operator==(const HostTensor&) const = default;
+
+ private:
+  DType dtype_;
+  Extents shape_;
+  std::vector<std::byte> bytes_;
+};
+
+using HostTensors = std::map<std::string, HostTensor, std::less<>>;
+
+/// The RMS of (actual - expected), divided by the RMS of expected.
+double relative_rms_error(const HostTensor& actual, const HostTensor& expected);
+
+}  // namespace qfuse

@@ -1,0 +1,90 @@
+// Where a block's scale lives. Blocks are numbered in row-major order.
+#pragma once
+
+#include "layout/groups.cuh"
+
+namespace qfuse::device {
+
+// Stores the scale at (row, column) of a linear matrix into its group's swizzled, padded place.
+// `Scales` is one byte, or a word of four when `Columns` is a multiple of four.
+template <int Columns, class Scales>
+QFUSE_DEVICE void preprocessGroupedMatmulInputSf(u8* swizzled, Scales scales, Group group, i32 row,
+                                                 int column) {
+  u8* const place = swizzled + swizzled_offset(group.padded_row(row), column, Columns);
+  *reinterpret_cast<Scales*>(place) = scales;
+  constexpr int kPadding = round_up(Columns, kAtomColumns) - Columns;
+  if (column == Columns - 1) {
+    QFUSE_UNROLL
+    for (int i = 1; i <= kPadding; ++i) place[i] = 0;
+  }
+}
+
+struct LinearScales {
+  struct Place {
+    i64 block;
+    QFUSE_DEVICE int group_index() const { return 0; }
+    QFUSE_DEVICE i64 offset() const { return block; }
+    template <class Scale>
+    QFUSE_DEVICE void store(Scale* scales, Scale scale) const {
+      scales[block] = scale;
+    }
+  };
+
+  QFUSE_DEVICE bool valid() const { return true; }
+  QFUSE_DEVICE Place locate(i64 block) const { return {block}; }
+
+  template <int Threads>
+  QFUSE_DEVICE void zero_padding_rows(void* /*scales*/, u32 /*part*/, u32 /*parts*/) const {}
+};
+
+template <int Columns, class Groups>
+struct SwizzledScales {
+  Groups groups;
+
+  struct Place {
+    Group group;
+    i32 row;
+    int column;
+    QFUSE_DEVICE int group_index() const { return group.index; }
+    QFUSE_DEVICE i64 offset() const {
+      return swizzled_offset(group.padded_row(row), column, Columns);
+    }
+    template <class Scales>
+    QFUSE_DEVICE void store(u8* swizzled, Scales scales) const {
+      preprocessGroupedMatmulInputSf<Columns>(swizzled, scales, group, row, column);
+    }
+  };
+
+  QFUSE_DEVICE bool valid() const { return groups.valid(); }
+
+  QFUSE_DEVICE Place locate(i64 block) const {
+    const auto row = static_cast<u32>(static_cast<u64>(block) / Columns);
+    const auto column = static_cast<int>(static_cast<u32>(block) - row * Columns);
+    return {groups.find(static_cast<i32>(row)), static_cast<i32>(row), column};
+  }
+
+  // A GEMM reads whole atoms, and a stale NaN would spoil it. Zeroes one part of the rows that
+  // fill up each group's last atoms. Parts follow the data, so both meet in L2.
+  template <int Threads>
+  QFUSE_DEVICE void zero_padding_rows(u8* swizzled, u32 part, u32 parts) const {
+    constexpr u32 kAtomsPerRow = ceil_div(Columns, kAtomColumns);
+    constexpr u32 kAtoms = Groups::kCount * kAtomsPerRow;
+    const u32 share = ceil_div(kAtoms, parts);
+    const u32 end = lesser((part + 1) * share, kAtoms);
+    for (u32 atom = part * share + warp_index(); atom < end; atom += Threads / kWarpSize) {
+      const Group group = groups.at(static_cast<int>(atom / kAtomsPerRow));
+      const auto live_rows = static_cast<int>(group.rows() % kAtomRows);
+      if (live_rows == 0) continue;
+      auto* const words = reinterpret_cast<u32*>(
+          swizzled + swizzled_offset(group.padded_row(group.end_row - live_rows),
+                                     atom % kAtomsPerRow * kAtomColumns, Columns));
+      QFUSE_UNROLL
+      for (int first = 0; first < kAtomRows; first += kWarpSize) {
+        const int word = first + lane_index();
+        if (row_of_atom_word(word) >= live_rows) words[word] = 0;
+      }
+    }
+  }
+};
+
+}  // namespace qfuse::device

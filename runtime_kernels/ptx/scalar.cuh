@@ -1,0 +1,75 @@
+// Scalar instructions. Rounding is spelled out so that no compiler flag can change a result.
+// Host builds find a twin of this file first on their include path.
+#pragma once
+
+#include "core/base.cuh"
+
+namespace qfuse::device {
+
+QFUSE_DEVICE u32 to_bits(float x) { return __float_as_uint(x); }
+QFUSE_DEVICE float from_bits(u32 bits) { return __uint_as_float(bits); }
+
+QFUSE_DEVICE float add_rn(float a, float b) { return __fadd_rn(a, b); }
+QFUSE_DEVICE float mul_rn(float a, float b) { return __fmul_rn(a, b); }
+QFUSE_DEVICE float div_rn(float a, float b) { return __fdiv_rn(a, b); }
+QFUSE_DEVICE float rcp_rn(float x) { return __frcp_rn(x); }
+QFUSE_DEVICE float sqrt_rn(float x) { return __fsqrt_rn(x); }
+QFUSE_DEVICE float fma_rn(float a, float b, float c) { return __fmaf_rn(a, b, c); }
+
+QFUSE_DEVICE float mul_ftz(float a, float b) {
+  float product;
+  asm("mul.rn.ftz.f32 %0, %1, %2;" : "=f"(product) : "f"(a), "f"(b));
+  return product;
+}
+
+QFUSE_DEVICE float rcp_approx_ftz(float x) {
+  float reciprocal;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(reciprocal) : "f"(x));
+  return reciprocal;
+}
+
+// Unlike fmaxf, gives NaN if either operand is NaN.
+QFUSE_DEVICE float max_nan(float a, float b) {
+  float larger;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(larger) : "f"(a), "f"(b));
+  return larger;
+}
+
+// Both saturate, and turn NaN into 0.
+QFUSE_DEVICE i32 ceil_to_i32(float x) { return __float2int_ru(x); }
+QFUSE_DEVICE u32 ceil_to_u32(float x) { return __float2uint_ru(x); }
+
+// Shifts `word` left by `count`, filling it with the top bits of `source`.
+QFUSE_DEVICE u32 shift_in_top_bits(u32 word, u32 source, int count) {
+  return __funnelshift_l(source, word, count);
+}
+
+// Shifts `word` right by `count`, filling it with the low bits of `source`.
+QFUSE_DEVICE u32 shift_in_low_bits(u32 word, u32 source, int count) {
+  return __funnelshift_r(word, source, count);
+}
+
+// base + factor * (byte `index` of word), in one instruction that stays off the logic pipe.
+QFUSE_DEVICE u32 add_scaled_byte(u32 base, u32 word, int index, u32 factor) {
+  return __dp4a(word, factor << (8 * index), base);
+}
+
+QFUSE_DEVICE u32 pack_bf16_pair(float low, float high) {
+  u32 pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+QFUSE_DEVICE u32 pack_f16_pair(float low, float high) {
+  u32 pair;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+QFUSE_DEVICE float widen_f16(u16 bits) {
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(bits));
+  return wide;
+}
+
+}  // namespace qfuse::device

@@ -1,0 +1,36 @@
+// The sink that computes NVFP4's global scale from a tensor's largest finite magnitude.
+#pragma once
+
+#include "core/warp.cuh"
+#include "formats/nvfp4.cuh"
+#include "rowwise/rowwise.cuh"
+
+namespace qfuse::device {
+
+// `scale` must hold kLargestGlobalScale at launch. The scale falls as the magnitude grows, and
+// positive floats order like their bits, so an integer minimum joins the thread blocks exactly.
+template <class Config>
+class GlobalScaleFinder : public Sink {
+ public:
+  QFUSE_DEVICE explicit GlobalScaleFinder(F32* scale) : scale_(scale) {}
+
+  template <class C>
+  QFUSE_DEVICE void consume(const Array<float, C::kSize>& values, C chunk) {
+    QFUSE_UNROLL
+    for (int i = 0; i < C::kSize; ++i) {
+      if (chunk.has(i) && is_finite(values[i])) largest_ = fmaxf(largest_, fabsf(values[i]));
+    }
+  }
+
+  QFUSE_DEVICE void finish() {
+    const float largest = max_of_threads<Config::kThreads, Config::kThreads>(largest_);
+    if (thread_index() == 0)
+      atomic_min(&scale_->bits, to_bits(Nvfp4Scaling::global_scale(largest)));
+  }
+
+ private:
+  F32* scale_;
+  float largest_ = 0.0F;
+};
+
+}  // namespace qfuse::device

@@ -1,0 +1,67 @@
+#include "builtins/builtins.hpp"
+
+#include "qfuse/ops.hpp"
+
+namespace qfuse::builtins {
+namespace {
+
+Value add_input(Fusion& fusion, const char* name, const InputType& type) {
+  return fusion.input(name, type.dtype, type.shape);
+}
+
+std::optional<Value> add_input(Fusion& fusion, const char* name,
+                               const std::optional<InputType>& type) {
+  if (!type) return {};
+  return add_input(fusion, name, *type);
+}
+
+Quantized add_quantized_input(Fusion& fusion, const char* name, Format format,
+                              const InputType& input,
+                              const std::optional<InputType>& global_scale) {
+  const Value x = add_input(fusion, name, input);
+  return qfuse::quantize(x, format, {add_input(fusion, "global_scale", global_scale)});
+}
+
+}  // namespace
+
+Fusion quantize(Format format, const InputType& input,
+                const std::optional<InputType>& global_scale) {
+  Fusion fusion;
+  fusion.output("", add_quantized_input(fusion, "input", format, input, global_scale));
+  return fusion;
+}
+
+Fusion grouped_quantize(Format format, const GroupedInputs& inputs) {
+  Fusion fusion;
+  const Value x = add_input(fusion, "input", inputs.input);
+  const Value offsets = add_input(fusion, "input_offsets", inputs.input_offsets);
+  const GroupedOptions options{add_input(fusion, "global_scale", inputs.global_scale),
+                               add_input(fusion, "output_offsets", inputs.output_offsets)};
+  fusion.output("", grouped_block_quantize(x, format, offsets, options));
+  return fusion;
+}
+
+Fusion dequantize(Format format, const InputType& output) {
+  Fusion fusion;
+  fusion.output("output", qfuse::dequantize(fusion.input("", format, output.shape), output.dtype));
+  return fusion;
+}
+
+Fusion matmul(Format format, const MatmulInputs& inputs) {
+  Fusion fusion;
+  const Value x = add_input(fusion, "x", inputs.x);
+  const Quantized weight =
+      inputs.weight_dtype
+          ? add_quantized_input(fusion, "weight", format,
+                                {*inputs.weight_dtype, inputs.weight_shape}, inputs.global_scale)
+          : fusion.input("weight", format, inputs.weight_shape);
+  if (const std::optional<Value> bias = add_input(fusion, "bias", inputs.bias)) {
+    // The bias meets the fp32 sum, so the result is rounded once.
+    fusion.output("y", cast(qfuse::matmul(x, weight, DType::F32) + *bias, x.dtype()));
+  } else {
+    fusion.output("y", qfuse::matmul(x, weight));
+  }
+  return fusion;
+}
+
+}  // namespace qfuse::builtins

@@ -1,0 +1,63 @@
+// What `qfuse` and `qfuse-bench` share in reading flags and in ending.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+#include "qfuse/options.hpp"
+#include "support/fail.hpp"
+
+namespace qfuse::cli {
+
+// Adds a flag that takes NAME=NUMBER,NAME=NUMBER.
+template <class Map>
+void add_assignments(CLI::App& app, const std::string& flag, Map& map, const std::string& help) {
+  const auto parse = [&map, flag](const std::vector<std::string>& items) {
+    for (const std::string& item : items) {
+      const std::size_t equals = item.rfind('=');
+      const char* const end = item.data() + item.size();
+      const auto [stop, error] =
+          std::from_chars(item.data() + (equals + 1), end, map[item.substr(0, equals)]);
+      if (equals == std::string::npos || error != std::errc{} || stop != end) {
+        throw CLI::ValidationError(flag, fmt::format("'{}' is not NAME=NUMBER", item));
+      }
+    }
+  };
+  app.add_option_function<std::vector<std::string>>(flag, parse, help)
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->type_name("NAME=N,...");
+}
+
+inline void add_compile_flags(CLI::App& app, CompileOptions& options) {
+  app.add_option("--arch", options.arch, "Plan for this architecture, such as sm_103a");
+  app.add_option("--strategy", options.matmul_strategy, "Force a matmul strategy: mma or simt");
+  add_assignments(app, "--matmul-tile", options.matmul_tile, "Force fields of the matmul tile");
+  add_assignments(app, "--rowwise-tile", options.rowwise_tile, "Force fields of the row-wise tile");
+  app.add_flag("!--no-fuse", options.fuse, "Give every op its own kernel");
+  app.add_flag("!--no-dependent-launch", options.dependent_launch, "Never overlap two kernels");
+}
+
+// Runs a program's body. A refusal is one line, with status 2 for flags and 1 for all else.
+template <class Body>
+int exit_status_of(const char* program, int argc, char** argv, Body body) noexcept {
+  try {
+    CLI::App app("", program);
+    try {
+      body(app, [&] { app.parse(argc, argv); });
+    } catch (const CLI::Success& help) {
+      return app.exit(help);
+    }
+    return 0;
+  } catch (const CLI::ParseError& error) {
+    std::cerr << program << ": " << error.what() << " (see --help)\n";
+    return 2;
+  } catch (const std::bad_alloc&) {
+    std::cerr << program << ": out of host memory\n";
+  } catch (const std::exception& error) {
+    std::cerr << program << ": " << error.what() << '\n';
+  }
+  return 1;
+}
+
+}  // namespace qfuse::cli

@@ -1,0 +1,69 @@
+#include "cli/commands.hpp"
+#include "formats/formats.hpp"
+#include "io/checkpoint.hpp"
+#include "jit/disk_cache.hpp"
+#include "jit/nvrtc.hpp"
+#include "runtime/device.hpp"
+
+namespace qfuse::cli {
+namespace {
+
+// A missing part is worth a line, not a refusal.
+template <class Describe>
+void show(std::string_view label, Describe describe) {
+  try {
+    fmt::print("{}: {}\n", label, describe());
+  } catch (const Error& error) {
+    fmt::print("{}: none ({})\n", label, error.what());
+  }
+}
+
+std::string describe_gpus() {
+  std::vector<std::string> lines;
+  for (int i = 0; i < runtime::device_count(); ++i) {
+    const runtime::Device& gpu = runtime::Device::get(i);
+    lines.push_back(fmt::format("{} ({}, {} SMs)", gpu.name(), gpu.architecture().name,
+                                gpu.architecture().sm_count));
+  }
+  return fmt::format("{}; driver for CUDA {}", fmt::join(lines, ", "), runtime::driver_version());
+}
+
+}  // namespace
+
+void show_info() {
+  fmt::print("qfuse {}\n", QFUSE_VERSION);
+  show("GPU", describe_gpus);
+  show("NVRTC",
+       [] { return fmt::format("{} at {}", jit::nvrtc_version(), jit::nvrtc_path().string()); });
+  show_cache();
+}
+
+void show_file_info(const std::string& path) {
+  const io::SafetensorsReader file(path);
+  const std::vector<io::FoundWeight> weights = find_quantized_weights(file);
+  for (const auto& [name, tensor] : file.tensors()) {
+    fmt::print("{}: {}{}\n", name, tensor.type.dtype, tensor.type.shape);
+  }
+  for (const auto& [weight, keys] : weights) {
+    fmt::print("quantized {}: {}{} from {}\n", weight.name, describe(weight.format), weight.shape,
+               name_of(weight.dtype));
+  }
+}
+
+void show_cache() {
+  const jit::DiskCache cache = jit::DiskCache::of_user();
+  if (!cache.folder()) return fmt::print("cache: none (set QFUSE_CACHE_DIR or HOME)\n");
+  const std::vector<std::filesystem::path> entries = cache.entries();
+  std::uintmax_t bytes = 0;
+  for (const std::filesystem::path& entry : entries) bytes += file_size(entry);
+  fmt::print("cache: {} kernels, {} bytes, in {}\n", entries.size(), bytes,
+             cache.folder()->string());
+}
+
+void clear_cache() {
+  const std::vector<std::filesystem::path> entries = jit::DiskCache::of_user().entries();
+  for (const std::filesystem::path& entry : entries) remove(entry);
+  fmt::print("removed {} kernels\n", entries.size());
+}
+
+}  // namespace qfuse::cli

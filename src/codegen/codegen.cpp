@@ -1,0 +1,29 @@
+#include "codegen/codegen.hpp"
+
+#include "codegen/kernel_writer.hpp"
+
+namespace qfuse::codegen {
+
+KernelSource generate_kernel(const ir::Graph& graph, const plan::KernelPlan& kernel) {
+  KernelWriter writer(graph, kernel);
+  if (const auto* const tile = std::get_if<plan::MmaTile>(&kernel.tile)) {
+    return generate_matmul(writer, *tile);
+  }
+  if (const auto* const tile = std::get_if<plan::SimtTile>(&kernel.tile)) {
+    return generate_matmul(writer, *tile);
+  }
+  return generate_rowwise(writer, std::get<plan::RowwiseTile>(kernel.tile));
+}
+
+std::string translation_unit(std::span<const KernelSource> kernels) {
+  std::set<std::string_view> headers;
+  for (const KernelSource& kernel : kernels) {
+    headers.insert(kernel.headers.begin(), kernel.headers.end());
+  }
+  std::string text;
+  for (const std::string_view header : headers) text += fmt::format("#include \"{}\"\n", header);
+  for (const KernelSource& kernel : kernels) text += "\n" + kernel.text;
+  return text;
+}
+
+}  // namespace qfuse::codegen

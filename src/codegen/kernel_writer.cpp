@@ -1,0 +1,145 @@
+#include "codegen/kernel_writer.hpp"
+
+#include <algorithm>
+
+#include "formats/dtypes.hpp"
+#include "formats/formats.hpp"
+
+namespace qfuse::codegen {
+namespace {
+
+// Users' names only flavour an identifier; the number before them makes it unique.
+std::string identifier_suffix(std::string_view name) {
+  constexpr std::size_t kMaxLength = 32;
+  std::string suffix = "_";
+  for (const char c : name.substr(0, kMaxLength)) {
+    const bool plain = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
+    if (plain || suffix.back() != '_') suffix += plain ? c : '_';
+  }
+  if (suffix.back() == '_') suffix.pop_back();
+  return suffix;
+}
+
+std::string_view port_name(const ir::Graph& graph, ir::Buffer buffer) {
+  for (const auto* ports : {&graph.input_ports(), &graph.output_ports()}) {
+    const auto port = std::ranges::find(*ports, buffer, &ir::Port::buffer);
+    if (port != ports->end()) return port->name;
+  }
+  return buffer.part == ir::Part::Scales ? "scales" : "";
+}
+
+std::string float_literal(float value) {
+  const std::string digits = fmt::to_string(value);
+  return digits + (digits.find_first_of(".e") == std::string::npos ? ".0F" : "F");
+}
+
+}  // namespace
+
+std::string KernelWriter::argument(Argument argument, std::string_view type, std::string name) {
+  const auto found = std::ranges::find(source_.arguments, argument);
+  if (found != source_.arguments.end()) {
+    return "args." + argument_names_[found - source_.arguments.begin()];
+  }
+  if (source_.arguments.size() == kMaxArguments) {
+    fail("{} would need more than {} tensors and sizes", kernel_.name, kMaxArguments);
+  }
+  source_.arguments.push_back(std::move(argument));
+  fields_ += fmt::format("  {} {};\n", type, name);
+  return "args." + argument_names_.emplace_back(std::move(name));
+}
+
+std::string KernelWriter::buffer_argument(ir::Buffer buffer, std::string_view qualifier) {
+  const bool scales = buffer.part == ir::Part::Scales;
+  const DType dtype = graph_.dtype_of(buffer);
+  const std::string_view type = scales && dtype == DType::F32 ? "float" : info(dtype).device_type;
+  return argument(buffer, fmt::format("{}{}*", qualifier, type),
+                  fmt::format("{}{}{}", scales ? "s" : "t", buffer.node,
+                              identifier_suffix(port_name(graph_, buffer))));
+}
+
+std::string KernelWriter::input(ir::Buffer buffer) { return buffer_argument(buffer, "const "); }
+std::string KernelWriter::output(ir::Buffer buffer) { return buffer_argument(buffer, ""); }
+std::string KernelWriter::element_count() {
+  return argument(Special::ElementCount, "i64", "elements");
+}
+std::string KernelWriter::row_count() { return argument(Special::RowCount, "i64", "rows"); }
+std::string KernelWriter::status() { return argument(Special::StatusWord, "Fault*", "status"); }
+
+std::string KernelWriter::size(const Dim& dim) {
+  if (dim.is_fixed()) return fmt::to_string(dim.constant);
+  return argument(dim.symbol, "i64",
+                  fmt::format("size{}{}", source_.arguments.size(), identifier_suffix(dim.symbol)));
+}
+
+std::string_view KernelWriter::type_of(ir::NodeId id) const {
+  return info(graph_[id].type.dtype).device_type;
+}
+
+std::string KernelWriter::format_type(Format format) {
+  include(info(format).header);
+  return fmt::format("{}<{}>", info(format).device_template, format.block);
+}
+
+std::string KernelWriter::global_scale(const ir::Node& quantized) {
+  if (!quantized.global_scale) return "GlobalScale{}";
+  const ir::Node& scale = graph_[*quantized.global_scale];
+  if (scale.op == ir::Op::Constant) {
+    return fmt::format("GlobalScale{{{0}, rcp_rn({0})}}", float_literal(scale.constant));
+  }
+  const std::string pointer = input({*quantized.global_scale});
+  return fmt::format("checked_global_scale(widen(*{}), {})", pointer, status());
+}
+
+std::string KernelWriter::declare_view(std::string_view name, ir::NodeId quantized) {
+  include("rowwise/quantized_view.cuh");
+  const ir::Node& node = graph_[quantized];
+  const Format format = *node.type.format;
+  // Reading needs no row count: only the padding depends on it.
+  const std::string layout =
+      format.layout == ScaleLayout::Linear
+          ? "LinearScales"
+          : fmt::format("SwizzledScales<{}, OneGroup>", node.type.shape[1].constant / format.block);
+  const std::string packed = input({quantized});
+  const std::string scales = input({quantized, ir::Part::Scales});
+  return fmt::format("  const QuantizedView<{}, {}> {}(\n      {}, {}, {{}}, {});\n",
+                     format_type(format), layout, name, packed, scales, global_scale(node));
+}
+
+std::string KernelWriter::define_value(ir::NodeId id) {
+  const ir::Node& node = graph_[id];
+  if (node.op == ir::Op::Constant) return define_rounded(id, float_literal(node.constant));
+  include("core/pointwise.cuh");
+  return define_rounded(
+      id, fmt::format("op::{}(v{})", info(node.op).name, fmt::join(node.operands, ", v")));
+}
+
+std::string KernelWriter::define_rounded(ir::NodeId id, std::string_view expression) const {
+  if (graph_[id].type.dtype == DType::F32) {
+    return fmt::format("const float v{} = {};\n", id, expression);
+  }
+  return fmt::format("const float v{} = {}::round({});\n", id, type_of(id), expression);
+}
+
+KernelSource KernelWriter::finish(std::string_view config, std::string_view body) {
+  std::string bounds = fmt::to_string(threads_of(kernel_.tile));
+  if (kernel_.resident_blocks > 0) bounds += fmt::format(", {}", kernel_.resident_blocks);
+  source_.text =
+      fmt::format(R"(namespace qfuse::device::{name}_parts {{
+
+struct Config {{
+{config}}};
+
+struct Arguments {{
+{fields}}};
+
+extern "C" __global__ void __launch_bounds__({bounds}) {name}(const Arguments args) {{
+{body}}}
+
+}}  // namespace qfuse::device::{name}_parts
+)",
+                  fmt::arg("name", kernel_.name), fmt::arg("config", config),
+                  fmt::arg("fields", fields_), fmt::arg("bounds", bounds), fmt::arg("body", body));
+  return std::move(source_);
+}
+
+}  // namespace qfuse::codegen

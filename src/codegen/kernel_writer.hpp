@@ -1,0 +1,63 @@
+// What the generators of all kernels share: arguments, names, and the text of the fused math.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "codegen/codegen.hpp"
+
+namespace qfuse::codegen {
+
+class KernelWriter {
+ public:
+  KernelWriter(const ir::Graph& graph, const plan::KernelPlan& kernel)
+      : graph_(graph), kernel_(kernel) {}
+
+  const ir::Graph& graph() const { return graph_; }
+  const plan::Segment& segment() const { return *kernel_.segment; }
+  void include(std::string_view header) { source_.headers.insert(header); }
+
+  // Each adds an argument if it is new, and returns the expression that reads it.
+  std::string input(ir::Buffer buffer);
+  std::string output(ir::Buffer buffer);
+  std::string size(const Dim& dim);
+  std::string element_count();
+  std::string row_count();
+  std::string status();
+
+  std::string_view type_of(ir::NodeId id) const;
+  std::string format_type(Format format);
+
+  // The GlobalScale of a quantized node with one for the whole tensor.
+  std::string global_scale(const ir::Node& quantized);
+
+  // A declaration of `name` as a QuantizedView of the node.
+  std::string declare_view(std::string_view name, ir::NodeId quantized);
+
+  // A statement that defines v<id>, for a constant or pointwise node.
+  std::string define_value(ir::NodeId id);
+
+  // A statement that defines v<id> as `expression`, rounded to the node's dtype.
+  std::string define_rounded(ir::NodeId id, std::string_view expression) const;
+
+  KernelSource finish(std::string_view config, std::string_view body);
+
+ private:
+  std::string argument(Argument argument, std::string_view type, std::string name);
+  std::string buffer_argument(ir::Buffer buffer, std::string_view qualifier);
+
+  const ir::Graph& graph_;
+  const plan::KernelPlan& kernel_;
+  KernelSource source_;
+  std::vector<std::string> argument_names_;
+  std::string fields_;
+};
+
+// The index into a value of `shape` that belongs to the flat index `i` of the kernel's shape.
+std::string broadcast_index(KernelWriter& writer, const Shape& shape);
+
+KernelSource generate_rowwise(KernelWriter& writer, const plan::RowwiseTile& tile);
+KernelSource generate_matmul(KernelWriter& writer, const plan::SimtTile& tile);
+KernelSource generate_matmul(KernelWriter& writer, const plan::MmaTile& tile);
+
+}  // namespace qfuse::codegen

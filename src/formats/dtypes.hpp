@@ -1,0 +1,39 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "qfuse/dtype.hpp"
+#include "qfuse/shape.hpp"
+
+namespace qfuse {
+
+struct DTypeInfo {
+  DType dtype;
+  std::string_view name;
+  std::string_view file_name;    // in safetensors
+  std::string_view device_type;  // in runtime_kernels/
+  std::size_t size;
+};
+
+inline constexpr std::array<DTypeInfo, 5> kDTypes{{
+    {DType::BF16, "bf16", "BF16", "BF16", 2},
+    {DType::F16, "f16", "F16", "F16", 2},
+    {DType::F32, "f32", "F32", "F32", 4},
+    {DType::I32, "i32", "I32", "i32", 4},
+    {DType::U8, "u8", "U8", "u8", 1},
+}};
+
+inline const DTypeInfo& info(DType dtype) { return kDTypes.at(static_cast<std::size_t>(dtype)); }
+
+constexpr std::int64_t kMaxElements = std::int64_t{1} << 40;
+
+// Refuses negative sizes and more than kMaxElements.
+std::int64_t element_count(const Extents& shape);
+
+inline std::size_t byte_count(DType dtype, const Extents& shape) {
+  return static_cast<std::size_t>(element_count(shape)) * size_of(dtype);
+}
+
+}  // namespace qfuse

@@ -1,0 +1,139 @@
+// The public way to build a graph.
+#include "qfuse/ops.hpp"
+
+#include "ir/graph.hpp"
+#include "support/fail.hpp"
+
+namespace qfuse {
+namespace {
+
+using ir::Node;
+using ir::NodeHandle;
+using ir::NodeId;
+using ir::Op;
+
+const Node& node_of(const NodeHandle& handle) {
+  if (!handle.graph) fail("a value was used before it was assigned");
+  return (*handle.graph)[handle.id];
+}
+
+NodeId id_in(const std::shared_ptr<ir::Graph>& graph, const NodeHandle& handle) {
+  const Node& node = node_of(handle);
+  if (handle.graph != graph) fail("the value {} belongs to another fusion", describe(node.type));
+  return handle.id;
+}
+
+std::optional<NodeId> id_in(const NodeHandle& other, const std::optional<Value>& value) {
+  if (!value) return {};
+  return id_in(other.graph, value->node);
+}
+
+NodeHandle add_to(const std::shared_ptr<ir::Graph>& graph, Node node) {
+  return {graph, graph->add(std::move(node))};
+}
+
+// Adds `node` with `first` as its first operand.
+NodeHandle apply(const NodeHandle& first, Node node) {
+  node.operands.insert(node.operands.begin(), id_in(first.graph, first));
+  return add_to(first.graph, std::move(node));
+}
+
+Value binary(Op op, const Operand& a, const Operand& b) {
+  const Value* value = std::get_if<Value>(&a.content);
+  if (value == nullptr) value = std::get_if<Value>(&b.content);
+  if (value == nullptr) fail("{}: both operands are numbers; one must be a value", info(op).name);
+  node_of(value->node);
+  const std::shared_ptr<ir::Graph>& graph = value->node.graph;
+  const auto id_of = [&](const Operand& operand) {
+    const float* const number = std::get_if<float>(&operand.content);
+    return number != nullptr ? graph->add({.op = Op::Constant, .constant = *number})
+                             : id_in(graph, std::get<Value>(operand.content).node);
+  };
+  return {add_to(graph, {.op = op, .operands = {id_of(a), id_of(b)}})};
+}
+
+}  // namespace
+
+DType Value::dtype() const { return node_of(node).type.dtype; }
+Shape Value::shape() const { return node_of(node).type.shape; }
+Format Quantized::format() const { return node_of(node).type.format.value(); }
+Shape Quantized::shape() const { return node_of(node).type.shape; }
+
+Fusion::Fusion() : graph_(std::make_shared<ir::Graph>()) {}
+
+Value Fusion::input(std::string name, DType dtype, Shape shape) {
+  return {add_to(graph_, {.type = {dtype, std::move(shape)}, .name = std::move(name)})};
+}
+
+Quantized Fusion::input(std::string name, Format format, Shape shape) {
+  return {add_to(graph_,
+                 {.type = {.shape = std::move(shape), .format = format}, .name = std::move(name)})};
+}
+
+Value Fusion::constant(float value) {
+  return {add_to(graph_, {.op = Op::Constant, .constant = value})};
+}
+
+void Fusion::output(std::string name, const Value& value) {
+  graph_->add_output(std::move(name), id_in(graph_, value.node));
+}
+
+void Fusion::output(std::string name, const Quantized& value) {
+  graph_->add_output(std::move(name), id_in(graph_, value.node));
+}
+
+Value operator+(const Operand& a, const Operand& b) { return binary(Op::Add, a, b); }
+Value operator-(const Operand& a, const Operand& b) { return binary(Op::Sub, a, b); }
+Value operator*(const Operand& a, const Operand& b) { return binary(Op::Mul, a, b); }
+Value operator/(const Operand& a, const Operand& b) { return binary(Op::Div, a, b); }
+Value maximum(const Operand& a, const Operand& b) { return binary(Op::Maximum, a, b); }
+Value minimum(const Operand& a, const Operand& b) { return binary(Op::Minimum, a, b); }
+
+Value cast(const Value& x, DType dtype) {
+  return {apply(x.node, {.op = Op::Cast, .type = {dtype}})};
+}
+Value operator-(const Value& x) { return {apply(x.node, {Op::Neg})}; }
+Value abs(const Value& x) { return {apply(x.node, {Op::Abs})}; }
+Value relu(const Value& x) { return {apply(x.node, {Op::Relu})}; }
+Value exp(const Value& x) { return {apply(x.node, {Op::Exp})}; }
+Value tanh(const Value& x) { return {apply(x.node, {Op::Tanh})}; }
+Value sqrt(const Value& x) { return {apply(x.node, {Op::Sqrt})}; }
+Value rsqrt(const Value& x) { return {apply(x.node, {Op::Rsqrt})}; }
+Value sigmoid(const Value& x) { return {apply(x.node, {Op::Sigmoid})}; }
+Value silu(const Value& x) { return {apply(x.node, {Op::Silu})}; }
+Value gelu(const Value& x) { return {apply(x.node, {Op::Gelu})}; }
+Value gelu_tanh(const Value& x) { return {apply(x.node, {Op::GeluTanh})}; }
+
+Quantized quantize(const Value& x, Format format, const QuantizeOptions& options) {
+  return {apply(x.node, {.op = Op::Quantize,
+                         .type = {.format = format},
+                         .global_scale = id_in(x.node, options.global_scale)})};
+}
+
+Value dequantize(const Quantized& x, DType dtype) {
+  return {apply(x.node, {.op = Op::Dequantize, .type = {dtype}})};
+}
+
+Quantized grouped_block_quantize(const Value& x, Format format, const Value& offsets,
+                                 const GroupedOptions& options) {
+  return {apply(x.node, {.op = Op::GroupedQuantize,
+                         .type = {.format = format},
+                         .global_scale = id_in(x.node, options.global_scale),
+                         .offsets = id_in(x.node, offsets),
+                         .output_offsets = id_in(x.node, options.output_offsets)})};
+}
+
+Value preprocess_grouped_scales(const Value& scales, const Value& offsets,
+                                const std::optional<Value>& output_offsets) {
+  return {apply(scales.node, {.op = Op::GroupScales,
+                              .offsets = id_in(scales.node, offsets),
+                              .output_offsets = id_in(scales.node, output_offsets)})};
+}
+
+Value matmul(const Value& x, const Quantized& weight, std::optional<DType> dtype) {
+  return {apply(x.node, {.op = Op::Matmul,
+                         .operands = {id_in(x.node.graph, weight.node)},
+                         .type = {dtype.value_or(x.dtype())}})};
+}
+
+}  // namespace qfuse

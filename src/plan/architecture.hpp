@@ -1,0 +1,38 @@
+// What the planner knows about each GPU. Adding one is adding a row in architecture.cpp.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "plan/tile.hpp"
+
+namespace qfuse::plan {
+
+struct Architecture {
+  std::string_view name;  // the target that NVRTC is given
+  int capability;         // 90 for 9.0
+  int sm_count;
+  int shared_bytes_per_sm;
+  double memory_bytes_per_clock;  // from device memory, for each SM
+  int max_split_k;                // 1 without clusters
+  int prefetch_bytes;             // for each SM; 0 without dependent launch
+  RowwiseTile quantize_tile;
+  RowwiseTile grouped_tile;
+  RowwiseTile pointwise_tile;
+  bool measured;  // whether the tiles were timed on this GPU
+
+  // The driver keeps 1 KB for each thread block.
+  int shared_bytes_each(int blocks) const { return shared_bytes_per_sm / blocks - 1024; }
+};
+
+constexpr int kOldestCapability = 80;
+constexpr int kFirstCapabilityWithClusters = 90;  // and with dependent launch
+
+// Takes "sm_90" for "sm_90a".
+const Architecture& architecture_named(std::string_view name);
+
+// The nearest known architecture, with this device's own sizes. `name` must outlive it.
+Architecture architecture_of_device(std::string_view name, int capability, int sm_count,
+                                    int shared_bytes_per_sm);
+
+}  // namespace qfuse::plan

@@ -1,0 +1,113 @@
+#include "plan/plan.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "formats/dtypes.hpp"
+#include "ir/typing.hpp"
+#include "layout/swizzle.cuh"
+#include "plan/mma_cost.hpp"
+#include "plan/rowwise_tiles.hpp"
+
+namespace qfuse::plan {
+namespace {
+
+using device::ceil_div;
+using ir::Op;
+
+enum RowwiseClass { Small, Large };
+
+// The most atoms of padding that one warp should have to zero.
+constexpr int kPaddingAtomsPerWarp = 8;
+
+// The atoms in which a kernel's scales may have rows of padding.
+std::int64_t padded_atoms(const ir::Graph& graph, const Segment& segment) {
+  if (!segment.anchor) return 0;
+  const ir::Node& anchor = graph[*segment.anchor];
+  const std::optional<Format>& format = anchor.type.format;
+  if (anchor.op != Op::GroupScales && (!format || format->layout == ScaleLayout::Linear)) return 0;
+  const std::int64_t columns = segment.shape[1].constant / (format ? format->block : 1);
+  return graph.group_count(anchor) * ceil_div(columns, device::kAtomColumns);
+}
+
+struct BlockCounter {
+  const ir::Graph& graph;
+  const KernelPlan& kernel;
+  const Work& work;
+
+  std::int64_t operator()(const RowwiseTile& tile) const {
+    const std::int64_t tiles =
+        std::max(ceil_div(work.elements, tile.elements()),
+                 ceil_div(padded_atoms(graph, *kernel.segment), kPaddingAtomsPerWarp * tile.warps));
+    if (tile.blocks_per_sm == 0) return tiles;
+    return std::min(tiles, std::int64_t{tile.blocks_per_sm} * kernel.sm_count);
+  }
+
+  std::int64_t operator()(const SimtTile& tile) const {
+    return ceil_div(work.rows, tile.m) * ceil_div(kernel.segment->shape.back().constant, tile.n);
+  }
+
+  std::int64_t operator()(const MmaTile& tile) const {
+    return ceil_div(work.rows, tile.m) * tile.blocks_n * tile.split_k;
+  }
+};
+
+}  // namespace
+
+Work work_of(const ir::Graph& graph, const Segment& segment, const Sizes& sizes) {
+  thread_local Extents extents;
+  ir::resolve_into(segment.shape, sizes, extents);
+  const std::int64_t elements = element_count(extents);
+  const std::int64_t rows = elements == 0 || extents.empty() ? elements : elements / extents.back();
+  if (is_anchored_by(graph, segment, Op::Matmul)) {
+    const auto* const found =
+        std::lower_bound(kTokenClasses.begin(), kTokenClasses.end() - 1, rows);
+    return {elements, rows, static_cast<int>(found - kTokenClasses.begin())};
+  }
+  const std::int64_t atoms = padded_atoms(graph, segment);
+  if (atoms > 0 && std::max(rows, atoms) > ir::kMaxIndexedSize) {
+    fail("{}: the shape {} is too large; swizzled scales may have 2^30 rows and 2^30 padded atoms",
+         info(graph[*segment.anchor].op).name, extents);
+  }
+  return {elements, rows, elements < kSmallRowwiseElements ? Small : Large};
+}
+
+KernelPlan plan_kernel(const ir::Graph& graph, const Segment& segment, int index, int size_class,
+                       const Architecture& arch, const CompileOptions& options) {
+  TileChoice choice;
+  if (is_anchored_by(graph, segment, Op::Matmul)) {
+    const std::vector<ir::NodeId>& operands = graph[*segment.anchor].operands;
+    const ir::Type& weight = graph[operands[1]].type;
+    choice = choose_matmul_tile({.most_tokens = kTokenClasses.at(size_class),
+                                 .n = static_cast<int>(weight.shape[0].constant),
+                                 .k = static_cast<int>(weight.shape[1].constant),
+                                 .activation = graph[operands[0]].type.dtype,
+                                 .format = *weight.format},
+                                arch, options);
+  } else {
+    choice = choose_rowwise_tile(graph, segment, size_class == Small, arch, options.rowwise_tile);
+  }
+  const auto* const mma = std::get_if<MmaTile>(&choice.tile);
+  const std::string_view op = segment.anchor ? info(graph[*segment.anchor].op).name : "pointwise";
+  return {.segment = &segment,
+          .name = fmt::format("qfuse_{}_{}", op, index),
+          .tile = choice.tile,
+          .why = std::move(choice.why),
+          .sm_count = arch.sm_count,
+          .resident_blocks = mma != nullptr ? resident_blocks(*mma, arch) : 0};
+}
+
+LaunchShape launch_shape(const ir::Graph& graph, const KernelPlan& kernel, const Work& work) {
+  const std::int64_t blocks =
+      work.elements == 0 ? 0 : std::visit(BlockCounter{graph, kernel, work}, kernel.tile);
+  if (blocks > std::numeric_limits<std::int32_t>::max()) {
+    fail("{} would need {} thread blocks; a launch may have 2^31 - 1", kernel.name, blocks);
+  }
+  const auto* const mma = std::get_if<MmaTile>(&kernel.tile);
+  return {.blocks = static_cast<unsigned>(blocks),
+          .threads = static_cast<unsigned>(threads_of(kernel.tile)),
+          .shared_bytes = static_cast<unsigned>(mma != nullptr ? mma->shared_bytes() : 0),
+          .cluster = static_cast<unsigned>(mma != nullptr ? mma->split_k : 1)};
+}
+
+}  // namespace qfuse::plan

@@ -1,0 +1,53 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "plan/plan.hpp"
+
+namespace qfuse::plan {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json tile_to_json(const Tile& tile) {
+  // Every tile has m, n and k; these are the ones that follow from the other fields.
+  Json json{{"m", 0}, {"n", threads_of(tile)}, {"k", device::kWarpSize}};
+  std::visit(
+      [&](const auto& each) {
+        for (const auto& field : fields_of(each))
+          json[std::string(field.name)] = each.*field.member;
+      },
+      tile);
+  return json;
+}
+
+Json op_names(const ir::Graph& graph, const Segment& segment) {
+  std::vector<ir::NodeId> ids = segment.computed;
+  if (segment.anchor) ids.insert(std::ranges::lower_bound(ids, *segment.anchor), *segment.anchor);
+  Json names = Json::array();
+  for (const ir::NodeId id : ids) names.push_back(info(graph[id].op).name);
+  return names;
+}
+
+}  // namespace
+
+std::string plan_to_json(const ir::Graph& graph, const std::vector<KernelPlan>& kernels,
+                         const Architecture& arch, const Sizes& sizes,
+                         std::size_t workspace_bytes) {
+  constexpr std::array<const char*, std::variant_size_v<Tile>> kStrategies{"rowwise", "simt",
+                                                                           "mma"};
+  Json json{{"arch", arch.name}, {"workspace_bytes", workspace_bytes}, {"kernels", Json::array()}};
+  for (const KernelPlan& kernel : kernels) {
+    const LaunchShape launch = launch_shape(graph, kernel, work_of(graph, *kernel.segment, sizes));
+    json["kernels"].push_back({{"name", kernel.name},
+                               {"ops", op_names(graph, *kernel.segment)},
+                               {"strategy", kStrategies.at(kernel.tile.index())},
+                               {"tile", tile_to_json(kernel.tile)},
+                               {"why", kernel.why},
+                               {"blocks", launch.blocks},
+                               {"threads", launch.threads},
+                               {"shared_bytes", launch.shared_bytes}});
+  }
+  return json.dump(2) + "\n";
+}
+
+}  // namespace qfuse::plan

@@ -1,0 +1,29 @@
+// Cuts a graph into kernels. The cut does not depend on sizes or on the GPU.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "ir/graph.hpp"
+
+namespace qfuse::plan {
+
+// One kernel's share of the graph. All lists are in graph order.
+struct Segment {
+  Shape shape;                       // of the index space
+  std::optional<ir::NodeId> anchor;  // its one op that is not elementwise
+  std::vector<ir::NodeId> loaded;    // plain values read from memory, element by element
+  std::vector<ir::NodeId> computed;  // constants, pointwise and dequantize ops, in registers
+  std::vector<ir::NodeId> stored;    // plain values written to memory, element by element
+};
+
+struct Segmentation {
+  std::vector<Segment> segments;        // in launch order
+  std::vector<ir::Buffer> temporaries;  // written, but no output
+};
+
+Segmentation segment_graph(const ir::Graph& graph, bool fuse);
+
+bool is_anchored_by(const ir::Graph& graph, const Segment& segment, ir::Op op);
+
+}  // namespace qfuse::plan

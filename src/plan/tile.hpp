@@ -1,0 +1,85 @@
+// The tiles of the kernel skeletons, and their fields by the names that plans and options use.
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "matmul/mma_tile.cuh"
+#include "qfuse/options.hpp"
+#include "support/named.hpp"
+
+namespace qfuse::plan {
+
+// A thread block takes m passes; in each, its threads take k consecutive elements each.
+struct RowwiseTile {
+  int m;
+  int k;
+  int warps;
+  int blocks_per_sm = 0;  // if not 0, so many thread blocks loop over the tiles
+
+  constexpr int threads() const { return warps * device::kWarpSize; }
+  constexpr int elements() const { return m * threads() * k; }
+};
+
+// m tokens by n weight rows, one for each warp. Lanes split K.
+struct SimtTile {
+  int m;
+  int n;
+
+  constexpr int threads() const { return n * device::kWarpSize; }
+};
+
+using device::MmaTile;
+using Tile = std::variant<RowwiseTile, SimtTile, MmaTile>;
+
+struct TileChoice {
+  Tile tile;
+  std::string why;
+};
+
+template <class T>
+struct TileField {
+  std::string_view name;
+  int T::*member;
+};
+
+constexpr std::array<TileField<RowwiseTile>, 4> fields_of(const RowwiseTile& /*tile*/) {
+  return {{{"m", &RowwiseTile::m},
+           {"k", &RowwiseTile::k},
+           {"warps", &RowwiseTile::warps},
+           {"blocks_per_sm", &RowwiseTile::blocks_per_sm}}};
+}
+
+constexpr std::array<TileField<SimtTile>, 2> fields_of(const SimtTile& /*tile*/) {
+  return {{{"m", &SimtTile::m}, {"n", &SimtTile::n}}};
+}
+
+constexpr std::array<TileField<MmaTile>, 10> fields_of(const MmaTile& /*tile*/) {
+  return {{{"m", &MmaTile::m},
+           {"n", &MmaTile::n},
+           {"k", &MmaTile::k},
+           {"warps_n", &MmaTile::warps_n},
+           {"warps_k", &MmaTile::warps_k},
+           {"stages", &MmaTile::stages},
+           {"split_k", &MmaTile::split_k},
+           {"blocks_n", &MmaTile::blocks_n},
+           {"scale_k", &MmaTile::scale_k},
+           {"prefetch_k", &MmaTile::prefetch_k}}};
+}
+
+template <class T>
+T overridden(T tile, const TileOverrides& overrides) {
+  const auto fields = fields_of(tile);
+  for (const auto& [name, value] : overrides) {
+    tile.*row_named(fields, name, "tile field").member = value;
+  }
+  return tile;
+}
+
+inline int threads_of(const Tile& tile) {
+  return std::visit([](const auto& each) { return each.threads(); }, tile);
+}
+
+}  // namespace qfuse::plan

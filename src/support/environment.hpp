@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdlib>
+#include <filesystem>
+#include <optional>
+
+namespace qfuse {
+
+// An empty variable counts as unset.
+inline std::optional<std::filesystem::path> path_from_environment(const char* name) {
+  const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets one
+  if (value == nullptr || *value == '\0') return {};
+  return value;
+}
+
+}  // namespace qfuse

@@ -1,0 +1,26 @@
+// Strict reading of JSON that users write or download.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <nlohmann/json.hpp>
+#include <string_view>
+
+namespace qfuse {
+
+using Json = nlohmann::json;
+
+// Refuses repeated keys, which other readers would take differently, and deep nesting.
+Json parse_json(std::string_view text);
+
+// Each refusal names the key.
+const Json& member(const Json& object, const char* key);
+const Json& array_member(const Json& object, const char* key);
+const std::string& string_member(const Json& object, const char* key);
+const std::string& as_string(const Json& value, std::string_view what);
+std::int64_t as_size(const Json& value, std::string_view what);
+std::vector<std::int64_t> sizes_member(const Json& object, const char* key);
+int int_member(const Json& object, const char* key);
+void allow_only(const Json& object, const std::vector<std::string_view>& keys);
+
+}  // namespace qfuse

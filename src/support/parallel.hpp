@@ -1,0 +1,24 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+namespace qfuse {
+
+// Calls work(begin, end) on ranges that cover [0, count), each worth a thread. It must not throw.
+template <class Work>
+void parallel_ranges(std::int64_t count, std::int64_t operations_each, Work work) {
+  constexpr std::int64_t kOperationsPerThread = 1 << 17;
+  static const std::int64_t cores = std::max(1U, std::thread::hardware_concurrency());
+  const std::int64_t least = std::max<std::int64_t>(1, kOperationsPerThread / operations_each);
+  const std::int64_t parts = std::clamp<std::int64_t>(count / least, 1, cores);
+  std::vector<std::jthread> helpers;
+  for (std::int64_t part = 1; part < parts; ++part) {
+    helpers.emplace_back(work, count * part / parts, count * (part + 1) / parts);
+  }
+  work(0, count / parts);
+}
+
+}  // namespace qfuse

@@ -1,0 +1,68 @@
+find_package(doctest 2.4 REQUIRED)
+set(skipped 77)
+
+add_library(test_support OBJECT support/harness.cpp support/checks.cpp)
+target_include_directories(test_support PUBLIC .)
+target_compile_definitions(test_support PUBLIC QFUSE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                           DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+# Tests spend their time in kernels and compilers, so they are built for a quick build.
+target_compile_options(test_support PUBLIC -O1)
+target_link_libraries(test_support PUBLIC qfuse qfuse_internal doctest::doctest)
+
+# Each file is one doctest suite and one ctest test.
+function(add_suites program)
+  foreach(source IN LISTS ARGN)
+    get_filename_component(suite "${source}" NAME_WE)
+    add_test(NAME ${program}.${suite} COMMAND qfuse-${program}-tests --test-suite=${suite}
+             WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+    set_tests_properties(${program}.${suite} PROPERTIES SKIP_RETURN_CODE ${skipped} LABELS ${program})
+  endforeach()
+endfunction()
+
+file(GLOB host_suites CONFIGURE_DEPENDS host/*.cpp)
+add_executable(qfuse-host-tests ${host_suites} support/host_main.cpp)
+target_link_libraries(qfuse-host-tests PRIVATE test_support)
+target_compile_definitions(qfuse-host-tests PRIVATE QFUSE_NVCC="$<$<BOOL:${QFUSE_NVCC}>:${QFUSE_NVCC}>")
+add_dependencies(qfuse-host-tests qfuse_cli)
+add_suites(host ${host_suites})
+
+# The same cases run on the GPU, and in the emulator.
+file(GLOB device_suites CONFIGURE_DEPENDS device/*.cpp)
+add_library(device_cases OBJECT ${device_suites})
+target_link_libraries(device_cases PUBLIC test_support)
+
+add_executable(qfuse-gpu-tests support/gpu_main.cpp)
+target_link_libraries(qfuse-gpu-tests PRIVATE device_cases test_support)
+add_suites(gpu ${device_suites})
+
+# Linked under the driver's name, so that the library finds it already loaded.
+add_library(emulator SHARED emulator/fake_driver.cpp emulator/fake_nvrtc.cpp emulator/machine.cpp)
+set_target_properties(emulator PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/emulator")
+target_compile_definitions(emulator PRIVATE QFUSE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+  QFUSE_HOST_COMPILER="${CMAKE_CXX_COMPILER}"
+  QFUSE_NO_STACK_CHECKS="$<IF:$<CXX_COMPILER_ID:GNU>,--param=asan-stack=0,-mllvm=-asan-stack=0>")
+target_link_libraries(emulator PRIVATE qfuse qfuse_internal)
+
+add_executable(qfuse-emulated-tests support/emulated_main.cpp)
+target_compile_definitions(qfuse-emulated-tests PRIVATE QFUSE_EMULATOR="$<TARGET_FILE:emulator>")
+target_link_options(qfuse-emulated-tests PRIVATE -fsanitize=address LINKER:--no-as-needed)
+target_link_libraries(qfuse-emulated-tests PRIVATE device_cases test_support emulator)
+list(FILTER device_suites EXCLUDE REGEX "/full_size.cpp$")
+add_suites(emulated ${device_suites})
+
+find_program(QFUSE_COMPUTE_SANITIZER compute-sanitizer HINTS "${QFUSE_CUDA_INCLUDE}/../bin")
+if(QFUSE_COMPUTE_SANITIZER)
+  foreach(tool memcheck racecheck)
+    add_test(NAME gpu.${tool}
+             COMMAND "${QFUSE_COMPUTE_SANITIZER}" --tool ${tool} --error-exitcode 1 --report-api-errors no
+                     $<TARGET_FILE:qfuse-gpu-tests> --test-suite-exclude=full_size,model)
+    set_tests_properties(gpu.${tool} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: " LABELS gpu)
+  endforeach()
+endif()
+
+add_test(NAME example.quickstart COMMAND quickstart)
+add_test(NAME example.installed_package
+         COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/package/run" "${CMAKE_COMMAND}" "${PROJECT_BINARY_DIR}")
+set_tests_properties(example.quickstart example.installed_package PROPERTIES
+                     ENVIRONMENT "QFUSE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")

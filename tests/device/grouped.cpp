@@ -1,0 +1,143 @@
+// The grouped scale layout, from the fused op and from the stand-alone one.
+#include <algorithm>
+#include <limits>
+
+#include "support/checks.hpp"
+
+TEST_SUITE_BEGIN("grouped");
+
+namespace qfuse::test {
+namespace {
+
+std::optional<Value> optional_input(Fusion& f, const HostTensors& inputs, const std::string& name) {
+  return inputs.contains(name) ? std::optional(input_like(f, inputs, name)) : std::nullopt;
+}
+
+// Re-lays out "input" if it holds bytes, and else quantizes it.
+Fusion grouped_fusion(const HostTensors& inputs) {
+  Fusion f;
+  const Value x = input_like(f, inputs, "input");
+  const Value offsets = input_like(f, inputs, "input_offsets");
+  const GroupedOptions options{optional_input(f, inputs, "global_scale"),
+                               optional_input(f, inputs, "output_offsets")};
+  if (x.dtype() == DType::U8) {
+    f.output("scales", preprocess_grouped_scales(x, offsets, options.output_offsets));
+  } else {
+    f.output("", grouped_block_quantize(x, nvfp4(), offsets, options));
+  }
+  return f;
+}
+
+HostTensors on_both(const HostTensors& inputs, const CompileOptions& options = {}) {
+  const Fusion fusion = grouped_fusion(inputs);
+  HostTensors outputs = run_guarded(compile(fusion, options), inputs, {}, 0);
+  CHECK_SAME(outputs, evaluate(fusion, inputs));
+  return outputs;
+}
+
+HostTensors inputs_for(std::int64_t rows, std::int64_t k,
+                       const std::vector<std::int32_t>& offsets) {
+  return {{"input", random_tensor(DType::BF16, {rows, k}, 1)},
+          {"input_offsets", ints(offsets)},
+          {"global_scale", filled(DType::F32, {1}, 100)}};
+}
+
+void check_golden(const std::string& prefix) {
+  INFO(prefix);
+  const HostTensors& file = golden("block_scaled");
+  HostTensors inputs;
+  for (const char* const name : {"input", "input_offsets", "output_offsets", "global_scale"}) {
+    inputs[name] = file.at(prefix + name);
+  }
+  const HostTensor& expected = file.at(prefix + "nvfp4_global.scales_grouped");
+  CHECK_EQ(kernel_count(compile(grouped_fusion(inputs))), 1);
+  CHECK_SAME(on_both(inputs), (HostTensors{{"packed", file.at(prefix + "nvfp4_global.packed")},
+                                           {"scales", expected}}));
+
+  inputs.erase("output_offsets");
+  inputs["global_scale"] = filled(DType::F32, {1}, 1);
+  CHECK_SAME(on_both(inputs), (HostTensors{{"packed", file.at(prefix + "nvfp4.packed")},
+                                           {"scales", file.at(prefix + "nvfp4.scales_grouped")}}));
+
+  inputs.erase("global_scale");
+  inputs["input"] = file.at(prefix + "nvfp4_global.scales");
+  CHECK_SAME(on_both(inputs).at("scales"), expected);
+}
+
+TEST_CASE("bytes equal nvFuser's, with given and with derived output offsets") {
+  for (const DType dtype : kFloatTypes) {
+    for (const char* const name : {"one_row", "ragged", "many"}) {
+      check_golden(fmt::format("{}.{}.", name_of(dtype), name));
+    }
+  }
+}
+
+TEST_CASE("the rows that a GEMM reads are all written, and no others") {
+  const HostTensors inputs = inputs_for(512, 144, {0, 100, 100, 250});
+  const Fusion fusion = grouped_fusion(inputs);
+  HostTensor expected = evaluate(fusion, inputs).at("scales");
+  REQUIRE_EQ(expected.shape(), Extents{1020, 12});
+  std::ranges::fill(expected.bytes().subspan(std::size_t{768} * 12), std::byte{0xFF});
+  for (const char* const arch : {"sm_90a", "sm_103a"}) {
+    CHECK_SAME(run_guarded(compile(fusion, {.arch = arch}), inputs).at("scales"), expected);
+  }
+}
+
+TEST_CASE("any number of experts, with empty ones anywhere") {
+  for (const int groups : {1, 3, 36, 60, 257, 1024}) {
+    INFO(groups, " groups");
+    on_both(inputs_for(300, 64, random_offsets(300, groups, groups)));
+  }
+  for (const std::vector<std::int32_t>& offsets :
+       {std::vector{0, 0, 0}, {0, 300, 300}, {0, 128, 128}, {0, 1, 257}}) {
+    on_both(inputs_for(300, 64, offsets));
+  }
+  on_both(inputs_for(0, 64, {0, 0, 0}));
+  on_both(inputs_for(700, 80, random_offsets(700, 70, 1)),
+          {.rowwise_tile = {{"m", 4}, {"k", 8}, {"warps", 1}, {"blocks_per_sm", 1}}});
+}
+
+TEST_CASE("each expert may have its own global scale, or all share a computed one") {
+  HostTensors inputs = inputs_for(3, 64, {0, 1, 1, 2});
+  inputs["input"] = filled(DType::BF16, {3, 64}, 1);
+  inputs["global_scale"] =
+      floats(DType::F32, {4}, {2688, 0, 6, 12});  // the empty expert's is unused
+  const HostTensor scales = on_both(inputs).at("scales");
+  CHECK_EQ(std::to_integer<int>(scales.bytes()[0]), 0x7E);
+  CHECK_EQ(std::to_integer<int>(scales.bytes()[512]), 0x38);
+  CHECK_EQ(std::to_integer<int>(scales.bytes()[1024]), 0x40);
+
+  inputs.erase("global_scale");
+  CHECK_SAME(on_both(inputs).at("global_scale"), filled(DType::F32, {1}, 2688));
+}
+
+TEST_CASE("bad offsets touch nothing outside the buffers, and are an error") {
+  constexpr int kLargest = std::numeric_limits<int>::max();
+  const auto check_refused = [](const HostTensors& inputs, const char* text) {
+    const Fusion fusion = grouped_fusion(inputs);
+    const Program program = compile(fusion);
+    CHECK_REFUSED(run_guarded(program, inputs), text);
+    CHECK_NOTHROW(program.check());
+    CHECK_REFUSED(evaluate(fusion, inputs), text);
+  };
+  for (const std::vector<std::int32_t>& offsets :
+       {std::vector{1, 2, 3}, {0, 200, 100}, {0, 5, 301}, {0, -1, 4}, {0, kLargest, -kLargest}}) {
+    check_refused(inputs_for(300, 64, offsets), "bad input offsets");
+  }
+  HostTensors inputs = inputs_for(300, 64, {0, 10, 200});
+  for (const std::vector<std::int32_t>& offsets : {std::vector{0, 100, 384},
+                                                   {0, 128, 256},
+                                                   {-128, 128, 384},
+                                                   {0, 128, 640},
+                                                   {0, 128, kLargest - 127}}) {
+    inputs["output_offsets"] = ints(offsets);
+    check_refused(inputs, "bad output offsets");
+  }
+  inputs["output_offsets"] = ints({0, 256, 512});  // a gap is allowed
+  on_both(inputs);
+}
+
+}  // namespace
+}  // namespace qfuse::test
+
+TEST_SUITE_END;

@@ -1,0 +1,164 @@
+// Streams, graphs, workspaces, and the checks before a launch.
+#include <thread>
+
+#include "runtime/graphs.hpp"
+#include "support/checks.hpp"
+
+TEST_SUITE_BEGIN("runtime");
+
+namespace qfuse::test {
+namespace {
+
+using runtime::GraphStream;
+
+// Two kernels, with the quantized tensor in the workspace between them.
+struct RoundTrip {
+  RoundTrip() {
+    fusion.output(
+        "y", dequantize(quantize(fusion.input("x", DType::F32, {"m", 64}), nf4()), DType::F32));
+  }
+
+  void run(const Program& program, Stream stream, Workspace workspace = {}) const {
+    program.run({x.named("x")}, {y.named("y")}, stream, workspace);
+  }
+
+  Fusion fusion;
+  DeviceTensor x{filled(DType::F32, {2, 64}, 1)};
+  DeviceTensor y{DType::F32, {2, 64}};
+};
+
+void overwrite(const DeviceTensor& target, const HostTensor& source) {
+  runtime::check(runtime::driver().MemcpyHtoD(runtime::address_of(target.data()),
+                                              source.bytes().data(), source.bytes().size()),
+                 "copying");
+  runtime::check(runtime::driver().StreamSynchronize(nullptr), "copying");
+}
+
+TEST_CASE_FIXTURE(RoundTrip, "a replayed graph sees new inputs, and outlives its program") {
+  GraphStream stream;
+  const DeviceTensor scratch(DType::U8, {1024});
+  for (const Workspace workspace : {Workspace{}, Workspace{scratch.data(), 1024}}) {
+    {
+      const Program program = compile(fusion);
+      program.prepare({{"m", 2}});
+      stream.capture([&] { run(program, stream.get(), workspace); });
+    }
+    for (const float value : {2.0F, 3.0F}) {
+      overwrite(x, filled(DType::F32, {2, 64}, value));
+      stream.replay();
+      CHECK_SAME(y.to_host(stream.get()), filled(DType::F32, {2, 64}, value));
+    }
+  }
+}
+
+TEST_CASE("a replayed graph sees new offsets, and computes its global scale anew") {
+  Fusion f;
+  f.output("", grouped_block_quantize(f.input("x", DType::BF16, {9, 64}), nvfp4(),
+                                      f.input("offsets", DType::I32, {2})));
+  const Program program = compile(f);
+  program.prepare();
+  const DeviceTensor x(DType::BF16, {9, 64});
+  const DeviceTensor offsets(DType::I32, {2});
+  std::map<std::string, DeviceTensor> results;
+  Tensors outputs;
+  for (const TensorSpec& spec : program.outputs()) {
+    outputs.push_back(
+        results.try_emplace(spec.name, spec.dtype, spec.shape).first->second.named(spec.name));
+  }
+  GraphStream stream;
+  stream.capture([&] {
+    program.run({x.named("x"), offsets.named("offsets")}, outputs, stream.get());
+  });
+  for (const int split : {7, 2}) {
+    const HostTensors inputs{
+        {"x", random_tensor(DType::BF16, {9, 64}, split, static_cast<float>(split))},
+        {"offsets", ints({0, split})}};
+    overwrite(x, inputs.at("x"));
+    overwrite(offsets, inputs.at("offsets"));
+    stream.replay();
+    for (const auto& [name, expected] : evaluate(f, inputs))
+      CHECK_SAME(results.at(name).to_host(stream.get()), expected);
+  }
+
+  overwrite(offsets, ints({0, 10}));
+  stream.replay();
+  stream.wait();
+  CHECK_REFUSED(program.run({x.named("x"), offsets.named("offsets")}, outputs, stream.get()),
+                "bad input offsets");
+}
+
+TEST_CASE_FIXTURE(RoundTrip, "an unprepared run during capture says what to do") {
+  GraphStream stream;
+  for (const char* const arch : {"", "sm_90a"}) {
+    const Program program = compile(fusion, {.arch = arch});
+    CHECK_REFUSED(stream.capture([&] { run(program, stream.get()); }), "stream capture",
+                  "prepare({\"m\": 2})");
+  }
+}
+
+TEST_CASE_FIXTURE(RoundTrip, "threads share one program, each on its own stream") {
+  const Program program = compile(fusion);
+  std::array<HostTensor, 4> results;
+  {
+    std::vector<std::jthread> threads;
+    for (int i = 0; i < 4; ++i) {
+      threads.emplace_back([&, i] {
+        const GraphStream stream;
+        const DeviceTensor input(filled(DType::F32, {i + 1, 64}, static_cast<float>(i + 1)));
+        const DeviceTensor output(DType::F32, {i + 1, 64});
+        for (int call = 0; call < 5; ++call)
+          program.run({input.named("x")}, {output.named("y")}, stream.get());
+        results[i] = output.to_host(stream.get());
+      });
+    }
+  }
+  for (int i = 0; i < 4; ++i)
+    CHECK_SAME(results[i], filled(DType::F32, {i + 1, 64}, static_cast<float>(i + 1)));
+}
+
+TEST_CASE_FIXTURE(RoundTrip, "a run leaves the thread's context as it found it") {
+  run(compile(fusion), nullptr);
+  CHECK_SAME(y.to_host(), x.to_host());
+  CUcontext current = nullptr;
+  runtime::check(runtime::driver().CtxGetCurrent(&current), "reading the context");
+  CHECK_EQ(current, nullptr);
+}
+
+TEST_CASE_FIXTURE(RoundTrip, "wrong tensors are refused by name, before anything is launched") {
+  const Program program = compile(fusion);
+  const Tensor in = x.named("x");
+  const Tensor out = y.named("y");
+  auto* const memory = static_cast<std::byte*>(x.data());
+  const auto with_input = [&](const Tensor& tensor) { program.run({tensor}, {out}); };
+
+  CHECK_REFUSED(program.run({}, {out}), "input 'x' is missing");
+  CHECK_REFUSED(program.run({in, in}, {out}), "input 'x' is given twice");
+  CHECK_REFUSED(program.run({in}, {y.named("z")}), "no output 'z'", "it has: y");
+  CHECK_REFUSED(with_input({"x", memory, DType::BF16, {2, 64}}), "input 'x' is bf16[2, 64]",
+                "must be f32[2, 64]");
+  CHECK_REFUSED(with_input({"x", memory, DType::F32, {2, 32}}), "input 'x' is f32[2, 32]",
+                "must be f32[2, 64]");
+  CHECK_REFUSED(with_input({"x", memory, DType::F32, {128}}), "input 'x' has shape [128]",
+                "[m, 64]");
+  CHECK_REFUSED(with_input({"x", memory, DType::F32, {1, 64}}), "output 'y' is f32[2, 64]",
+                "must be f32[1, 64]");
+  CHECK_REFUSED(with_input({"x", memory, DType::F32, {-2, 64}}), "'m' is -2");
+  CHECK_REFUSED(with_input({"x", memory, DType::F32, {2, 64}, {128, 1}}),
+                "input 'x' has strides [128, 1]", "dense");
+  CHECK_REFUSED(with_input({"x", memory + 4, DType::F32, {2, 64}}), "input 'x'",
+                "aligned to 16 bytes");
+  CHECK_REFUSED(with_input({"x", nullptr, DType::F32, {2, 64}}), "input 'x'", "null pointer");
+  CHECK_REFUSED(with_input(y.named("x")), "output 'y' overlaps 'x'");
+  CHECK_REFUSED(run(program, nullptr, {memory, 16}), "the workspace has 16 bytes", "need 512");
+  CHECK_REFUSED(run(program, nullptr, {memory, 512}), "the workspace overlaps 'x'");
+  CHECK_REFUSED(compile(fusion, {.device = 99}), "no GPU 99");
+  CHECK_SAME(y.to_host(), filled(DType::F32, {2, 64}, 0));
+
+  with_input({"x", memory, DType::F32, {2, 64}, {64, 1}});
+  CHECK_SAME(y.to_host(), x.to_host());
+}
+
+}  // namespace
+}  // namespace qfuse::test
+
+TEST_SUITE_END;

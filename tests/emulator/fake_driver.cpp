@@ -1,0 +1,280 @@
+// The Driver API over the emulator: one small sm_90 device, whose memory is the sanitized heap.
+// Work runs when it is enqueued, or is recorded if its stream is being captured.
+#include <cuda.h>
+#include <cudaTypedefs.h>
+
+#include <atomic>
+#include <cstring>
+#include <fstream>
+#include <functional>
+#include <map>
+#include <optional>
+
+#include "grid.hpp"
+#include "runtime/driver.hpp"
+#include "support/process.hpp"
+#include "support/shared_library.hpp"
+
+namespace qfuse::emulator {
+namespace {
+
+using runtime::address_of;
+using runtime::pointer_to;
+
+constexpr int kSmCount = 4;
+constexpr int kSharedBytesPerSm = 228 << 10;
+constexpr unsigned kDefaultSharedLimit = 48 << 10;
+
+using Graph = std::vector<std::function<void()>>;
+
+struct Stream {
+  std::optional<Graph> capture;
+};
+
+struct Kernel {
+  KernelEntry entry;
+  int argument_bytes;
+  unsigned shared_limit = kDefaultSharedLimit;
+};
+
+thread_local int pushed_contexts = 0;
+
+template <class T>
+T& object_of(void* handle) {
+  return *static_cast<T*>(handle);
+}
+
+template <class Handle, class T>
+CUresult give_new(Handle* handle, T object) {
+  *handle = reinterpret_cast<Handle>(new T(std::move(object)));
+  return CUDA_SUCCESS;
+}
+
+template <class T, class Value>
+CUresult give(T* out, Value value) {
+  *out = value;
+  return CUDA_SUCCESS;
+}
+
+template <class T>
+CUresult destroy(void* handle) {
+  delete static_cast<T*>(handle);
+  return CUDA_SUCCESS;
+}
+
+bool is_capturing(CUstream stream) {
+  return stream != nullptr && object_of<Stream>(stream).capture;
+}
+
+CUresult enqueue(CUstream stream, std::function<void()> work) {
+  if (pushed_contexts == 0) return CUDA_ERROR_INVALID_CONTEXT;
+  if (is_capturing(stream)) {
+    object_of<Stream>(stream).capture->push_back(std::move(work));
+  } else {
+    work();
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult allocate(CUdeviceptr* address, std::size_t bytes) {
+  void* memory = nullptr;
+  if (posix_memalign(&memory, 256, bytes) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
+  return give(address, address_of(std::memset(memory, 0xFF, bytes)));
+}
+
+CUresult free_in_order(CUdeviceptr address, CUstream stream) {
+  const std::shared_ptr<void> memory(pointer_to(address), std::free);
+  return enqueue(stream, [memory] {});  // a graph keeps it for as long as it lives
+}
+
+CUresult load_module(CUmodule* module, const void* image) {
+  static const TemporaryFolder folder;
+  static std::atomic<int> count;
+  char* object = nullptr;
+  const long size = std::strtol(static_cast<const char*>(image), &object, 10);
+  const std::filesystem::path path = folder.path() / fmt::format("{}.so", count++);
+  std::ofstream(path, std::ios::binary).write(object + 1, size);
+  return give_new(module, SharedLibrary(path));
+}
+
+CUresult find_kernel(CUfunction* function, CUmodule module, const char* name) {
+  const auto& library = object_of<SharedLibrary>(module);
+  return give_new(
+      function,
+      Kernel{library.function<KernelEntry>(fmt::format("{}_entry", name).c_str()),
+             *library.function<const int*>(fmt::format("{}_argument_bytes", name).c_str())});
+}
+
+CUresult launch(const CUlaunchConfig* config, CUfunction function, void** parameters,
+                void** /*extra*/) {
+  const Kernel& kernel = object_of<Kernel>(function);
+  Grid grid{kernel.entry, config->gridDimX, config->blockDimX, 1, config->sharedMemBytes};
+  for (unsigned i = 0; i < config->numAttrs; ++i) {
+    const CUlaunchAttribute& attribute = config->attrs[i];
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+      grid.cluster = attribute.value.clusterDim.x;
+  }
+  if (grid.blocks == 0 || grid.blocks % grid.cluster != 0 || grid.threads > 1024 ||
+      grid.shared_bytes > kernel.shared_limit) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  const auto* const words = static_cast<const std::uint64_t*>(parameters[0]);
+  return enqueue(config->hStream,
+                 [grid, copy = std::vector(words, words + kernel.argument_bytes / 8)] {
+                   run_grid(grid, copy.data());
+                 });
+}
+
+CUresult get_attribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
+  switch (attribute) {
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, 9);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, 0);
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, kSmCount);
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
+      return give(value, kSharedBytesPerSm);
+    default: return CUDA_ERROR_NOT_SUPPORTED;
+  }
+}
+
+CUresult get_name(char* name, int size, CUdevice /*device*/) {
+  return give(fmt::format_to_n(name, size - 1, "emulator").out, '\0');
+}
+
+CUcontext the_context() {
+  static int token;
+  return reinterpret_cast<CUcontext>(&token);
+}
+
+CUresult copy(void* target, const void* source, std::size_t bytes) {
+  return enqueue(nullptr, [=] { std::memcpy(target, source, bytes); });
+}
+
+using Entries = std::map<std::string_view, void*>;
+
+// The cast checks each function against the driver's own signature.
+#define QFUSE_FAKE(name, version, ...) \
+  { "cu" #name, reinterpret_cast<void*>(static_cast<PFN_cu##name##_v##version>(__VA_ARGS__)) }
+
+Entries device_entries() {
+  const auto succeed = [](auto... /*arguments*/) { return CUDA_SUCCESS; };
+  const auto describe = [](CUresult /*error*/, const char** text) { return give(text, nullptr); };
+  return {
+      QFUSE_FAKE(Init, 2000, succeed),
+      QFUSE_FAKE(DriverGetVersion, 2020, [](int* version) { return give(version, 13000); }),
+      QFUSE_FAKE(GetErrorName, 6000, describe),
+      QFUSE_FAKE(GetErrorString, 6000, describe),
+      QFUSE_FAKE(DeviceGetCount, 2000, [](int* count) { return give(count, 1); }),
+      QFUSE_FAKE(DeviceGet, 2000, give<CUdevice, int>),
+      QFUSE_FAKE(DeviceGetName, 2000, get_name),
+      QFUSE_FAKE(DeviceGetAttribute, 2000, get_attribute),
+      QFUSE_FAKE(DevicePrimaryCtxRetain, 7000,
+                 [](CUcontext* context, CUdevice) { return give(context, the_context()); }),
+      QFUSE_FAKE(CtxGetCurrent, 4000,
+                 [](CUcontext* context) {
+                   return give(context, pushed_contexts > 0 ? the_context() : nullptr);
+                 }),
+      QFUSE_FAKE(CtxGetDevice, 2000,
+                 [](CUdevice* device) {
+                   return pushed_contexts > 0 ? give(device, 0) : CUDA_ERROR_INVALID_CONTEXT;
+                 }),
+      QFUSE_FAKE(CtxPushCurrent, 4000,
+                 [](CUcontext) { return give(&pushed_contexts, pushed_contexts + 1); }),
+      QFUSE_FAKE(CtxPopCurrent, 4000,
+                 [](CUcontext*) { return give(&pushed_contexts, pushed_contexts - 1); }),
+      QFUSE_FAKE(MemPoolSetAttribute, 11020, succeed),
+      QFUSE_FAKE(StreamSynchronize, 2000, succeed),
+  };
+}
+
+Entries memory_entries() {
+  return {
+      QFUSE_FAKE(MemAlloc, 3020, allocate),
+      QFUSE_FAKE(MemFree, 3020,
+                 [](CUdeviceptr address) { return free_in_order(address, nullptr); }),
+      QFUSE_FAKE(
+          MemHostAlloc, 2020,
+          [](void** memory, size_t bytes, unsigned) { return give(memory, std::malloc(bytes)); }),
+      QFUSE_FAKE(MemPoolCreate, 11020,
+                 [](CUmemoryPool* pool, const CUmemPoolProps*) { return give_new(pool, 0); }),
+      QFUSE_FAKE(MemAllocFromPoolAsync, 11020,
+                 [](CUdeviceptr* address, size_t bytes, CUmemoryPool, CUstream) {
+                   return allocate(address, bytes);
+                 }),
+      QFUSE_FAKE(MemFreeAsync, 11020, free_in_order),
+      QFUSE_FAKE(MemcpyHtoD, 3020,
+                 [](CUdeviceptr target, const void* source, size_t bytes) {
+                   return copy(pointer_to(target), source, bytes);
+                 }),
+      QFUSE_FAKE(MemcpyDtoH, 3020,
+                 [](void* target, CUdeviceptr source, size_t bytes) {
+                   return copy(target, pointer_to(source), bytes);
+                 }),
+      QFUSE_FAKE(MemsetD8, 3020,
+                 [](CUdeviceptr target, unsigned char value, size_t count) {
+                   return enqueue(nullptr, [=] { std::memset(pointer_to(target), value, count); });
+                 }),
+      QFUSE_FAKE(MemsetD32Async, 3020,
+                 [](CUdeviceptr target, unsigned value, size_t count, CUstream stream) {
+                   return enqueue(stream, [=] {
+                     std::fill_n(static_cast<unsigned*>(pointer_to(target)), count, value);
+                   });
+                 }),
+  };
+}
+
+Entries launch_entries() {
+  return {
+      QFUSE_FAKE(ModuleLoadData, 2000, load_module),
+      QFUSE_FAKE(ModuleGetFunction, 2000, find_kernel),
+      QFUSE_FAKE(FuncSetAttribute, 9000,
+                 [](CUfunction function, CUfunction_attribute, int bytes) {
+                   return give(&object_of<Kernel>(function).shared_limit, bytes);
+                 }),
+      QFUSE_FAKE(LaunchKernelEx, 11060, launch),
+      QFUSE_FAKE(StreamCreate, 2000,
+                 [](CUstream* stream, unsigned) { return give_new(stream, Stream{}); }),
+      QFUSE_FAKE(StreamDestroy, 4000, [](CUstream stream) { return destroy<Stream>(stream); }),
+      QFUSE_FAKE(StreamIsCapturing, 10000,
+                 [](CUstream stream, CUstreamCaptureStatus* status) {
+                   return give(status, is_capturing(stream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                                            : CU_STREAM_CAPTURE_STATUS_NONE);
+                 }),
+      QFUSE_FAKE(StreamBeginCapture, 10010,
+                 [](CUstream stream, CUstreamCaptureMode) {
+                   return give(&object_of<Stream>(stream).capture, Graph{});
+                 }),
+      QFUSE_FAKE(StreamEndCapture, 10000,
+                 [](CUstream stream, CUgraph* graph) {
+                   return give_new(graph, *std::exchange(object_of<Stream>(stream).capture, {}));
+                 }),
+      QFUSE_FAKE(GraphInstantiateWithFlags, 11040,
+                 [](CUgraphExec* executable, CUgraph graph, unsigned long long) {
+                   return give_new(executable, object_of<Graph>(graph));
+                 }),
+      QFUSE_FAKE(GraphLaunch, 10000,
+                 [](CUgraphExec graph, CUstream stream) {
+                   return enqueue(stream, [graph] {
+                     for (const auto& work : object_of<Graph>(graph)) work();
+                   });
+                 }),
+      QFUSE_FAKE(GraphDestroy, 10000, [](CUgraph graph) { return destroy<Graph>(graph); }),
+      QFUSE_FAKE(GraphExecDestroy, 10000, [](CUgraphExec graph) { return destroy<Graph>(graph); }),
+  };
+}
+
+void* find_entry(std::string_view name) {
+  for (const Entries& entries : {device_entries(), memory_entries(), launch_entries()}) {
+    if (entries.contains(name)) return entries.at(name);
+  }
+  return nullptr;
+}
+
+}  // namespace
+}  // namespace qfuse::emulator
+
+// NOLINTNEXTLINE(readability-identifier-naming,
+// readability-inconsistent-declaration-parameter-name)
+CUresult cuGetProcAddress_v2(const char* name, void** address, int /*version*/,
+                             cuuint64_t /*flags*/, CUdriverProcAddressQueryResult* /*status*/) {
+  return qfuse::emulator::give(address, qfuse::emulator::find_entry(name));
+}

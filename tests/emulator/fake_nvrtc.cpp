@@ -1,0 +1,129 @@
+// NVRTC's interface over the host compiler. The "cubin" is a shared object, after its length.
+#include <nvrtc.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <map>
+
+#include "support/files.hpp"
+#include "support/process.hpp"
+
+namespace {
+
+using qfuse::read_file;
+
+constexpr std::array kArchitectures{90};
+
+struct Program {
+  std::string source;
+  std::map<std::string, std::string> headers;
+  std::string log;
+  std::string binary;
+};
+
+Program& program_of(nvrtcProgram handle) { return *reinterpret_cast<Program*>(handle); }
+
+// The driver needs one signature for all kernels, and the size of their arguments.
+std::string entry_point(const std::string& source) {
+  const std::size_t end = source.find("(const Arguments args)");
+  const std::size_t begin = source.rfind(' ', end) + 1;
+  return fmt::format(R"(
+namespace qfuse::device::{0}_parts {{
+#pragma GCC visibility push(default)
+extern "C" const int {0}_argument_bytes = sizeof(Arguments);
+extern "C" void {0}_entry(const void* args) {{ {0}(*static_cast<const Arguments*>(args)); }}
+#pragma GCC visibility pop
+}}
+)",
+                     source.substr(begin, end - begin));
+}
+
+bool compile(Program& program) {
+  const qfuse::TemporaryFolder temporary;
+  const std::filesystem::path& folder = temporary.path();
+  for (const auto& [name, text] : program.headers) {
+    create_directories((folder / "headers" / name).parent_path());
+    std::ofstream(folder / "headers" / name) << text;
+  }
+  std::ofstream(folder / "fusion.cpp") << program.source << entry_point(program.source);
+  const std::string tests = QFUSE_SOURCE_DIR "/tests/emulator";
+  // Stacks go unchecked, because the sanitizer does not know the fibers'.
+  const int status = qfuse::run_process(
+      {QFUSE_HOST_COMPILER, "-std=c++17", "-O0", "-fPIC", "-shared", "-fvisibility=hidden",
+       "-ffp-contract=off", "-fsanitize=address,alignment,bounds",
+       "-fsanitize-undefined-trap-on-error", QFUSE_NO_STACK_CHECKS, "-I" + tests,
+       "-I" + tests + "/twin", std::string("-I") + QFUSE_SOURCE_DIR + "/src/formats/host", "-I",
+       folder / "headers", folder / "fusion.cpp", "-o", folder / "fusion.so"},
+      {}, folder / "log");
+  program.log = read_file(folder / "log");
+  if (status != 0) return false;
+  const std::string object = read_file(folder / "fusion.so");
+  program.binary = fmt::format("{} {}", object.size(), object);
+  return true;
+}
+
+nvrtcResult give(std::size_t value, std::size_t* out) {
+  *out = value;
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult give(const std::string& text, char* out) {
+  std::ranges::copy(text, out);
+  return NVRTC_SUCCESS;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+nvrtcResult nvrtcVersion(int* major, int* minor) {
+  *major = 13;
+  *minor = 0;
+  return NVRTC_SUCCESS;
+}
+
+const char* nvrtcGetErrorString(nvrtcResult /*result*/) { return "the host compiler failed"; }
+
+nvrtcResult nvrtcGetNumSupportedArchs(int* count) {
+  *count = kArchitectures.size();
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcGetSupportedArchs(int* architectures) {
+  std::ranges::copy(kArchitectures, architectures);
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcCreateProgram(nvrtcProgram* handle, const char* source, const char* /*name*/,
+                               int count, const char* const* texts, const char* const* names) {
+  auto* const program = new Program{source, {}, {}, {}};
+  for (int i = 0; i < count; ++i) program->headers[names[i]] = texts[i];
+  *handle = reinterpret_cast<nvrtcProgram>(program);
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcDestroyProgram(nvrtcProgram* handle) {
+  delete &program_of(*handle);
+  return NVRTC_SUCCESS;
+}
+
+nvrtcResult nvrtcCompileProgram(nvrtcProgram handle, int /*count*/,
+                                const char* const* /*options*/) {
+  return compile(program_of(handle)) ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
+}
+
+nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram handle, size_t* size) {
+  return give(program_of(handle).log.size(), size);
+}
+nvrtcResult nvrtcGetProgramLog(nvrtcProgram handle, char* log) {
+  return give(program_of(handle).log, log);
+}
+nvrtcResult nvrtcGetCUBINSize(nvrtcProgram handle, size_t* size) {
+  return give(program_of(handle).binary.size(), size);
+}
+nvrtcResult nvrtcGetCUBIN(nvrtcProgram handle, char* cubin) {
+  return give(program_of(handle).binary, cubin);
+}
+nvrtcResult nvrtcGetPTXSize(nvrtcProgram /*handle*/, size_t* size) { return give(0, size); }
+nvrtcResult nvrtcGetPTX(nvrtcProgram /*handle*/, char* ptx) { return give("", ptx); }
+// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,37 @@
+// What an emulated kernel can ask of the machine. It includes nothing, to keep kernels quick to
+// compile.
+#pragma once
+
+#pragma GCC visibility push(default)
+namespace qfuse::emulator {
+
+struct Position {
+  int thread;
+  unsigned block;
+  unsigned blocks;
+};
+
+const Position& position();
+
+// What each lane of a warp brought to one collective instruction.
+struct alignas(8) LaneData {
+  unsigned char bytes[32][40];
+};
+
+const LaneData& exchange_in_warp(const void* data, int size);
+bool vote_in_block(bool vote);
+void arrive_at_cluster();
+void wait_for_cluster();
+
+unsigned char* shared_memory();
+void* address_in_peer(void* shared, int rank);
+
+// The target is spoiled at once and filled only by the wait, which shows both kinds of race.
+void start_copy(void* shared, const void* data, int size);
+void commit_copies();
+void finish_copies(int pending_groups);
+
+[[noreturn]] void report_fault(const char* what);
+
+}  // namespace qfuse::emulator
+#pragma GCC visibility pop
