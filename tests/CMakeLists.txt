@@ -13,9 +13,9 @@ target_link_libraries(test_support PUBLIC qfuse qfuse_internal doctest::doctest)
 function(add_suites program)
   foreach(source IN LISTS ARGN)
     get_filename_component(suite "${source}" NAME_WE)
-    add_test(NAME ${program}.${suite} COMMAND qfuse-${program}-tests --test-suite=${suite}
-             WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-    set_tests_properties(${program}.${suite} PROPERTIES SKIP_RETURN_CODE ${skipped} LABELS ${program})
+    add_test(NAME ${program}.${suite} COMMAND qfuse-${program}-tests --test-suite=${suite})
+    set_tests_properties(${program}.${suite} PROPERTIES SKIP_RETURN_CODE ${skipped} LABELS ${program}
+                         FAIL_REGULAR_EXPRESSION "test cases: +0 ")
   endforeach()
 endfunction()
 

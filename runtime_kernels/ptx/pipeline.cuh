@@ -11,13 +11,6 @@ QFUSE_DEVICE u32 shared_address(const void* pointer) {
 
 // These take their condition as a predicate. Behind a branch, the compiler would move the address
 // arithmetic there too, and repeat it for every copy.
-QFUSE_DEVICE void load_16_if(bool wanted, Words<4>& words, const void* global) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
-               : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
-               : "l"(global), "r"(u32{wanted})
-               : "memory");
-}
-
 QFUSE_DEVICE void copy_async_16_if(bool wanted, void* shared, const void* global) {
   asm volatile(
       "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }"
@@ -49,11 +42,18 @@ QFUSE_DEVICE void prefetch_to_l2([[maybe_unused]] const void* global, [[maybe_un
 }
 
 // Lanes 8i to 8i + 7 name the 16-byte rows of matrix i. Lane 4g + t gets word t of each row g.
-QFUSE_DEVICE Array<u32, 4> load_matrices(const void* shared_row) {
-  Array<u32, 4> words;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-               : "r"(shared_address(shared_row)));
+template <int Count>
+QFUSE_DEVICE Array<u32, Count> load_matrices(const void* shared_row) {
+  Array<u32, Count> words;
+  if constexpr (Count == 2) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+                 : "=r"(words[0]), "=r"(words[1])
+                 : "r"(shared_address(shared_row)));
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(shared_address(shared_row)));
+  }
   return words;
 }
 

@@ -17,9 +17,9 @@ constexpr Architecture kA100{
     .memory_bytes_per_clock = 12,
     .max_split_k = 1,
     .prefetch_bytes = 0,
-    .quantize_tile = {.m = 2, .k = 16, .warps = 8},
-    .grouped_tile = {.m = 2, .k = 16, .warps = 8},
-    .pointwise_tile = {.m = 4, .k = 8, .warps = 8},
+    .quantize_tile = {.m = 2, .k = 16, .warps = 4},
+    .grouped_tile = {.m = 4, .k = 16, .warps = 4, .blocks_per_sm = 32},
+    .pointwise_tile = {.m = 2, .k = 8, .warps = 8},
     .measured = false,
 };
 
@@ -30,14 +30,14 @@ constexpr Architecture kH100{
     .shared_bytes_per_sm = 228 * kKilobyte,
     .memory_bytes_per_clock = 12,
     .max_split_k = 2,
-    .prefetch_bytes = 64 * kKilobyte,
-    .quantize_tile = {.m = 2, .k = 16, .warps = 8},
-    .grouped_tile = {.m = 2, .k = 16, .warps = 8},
-    .pointwise_tile = {.m = 4, .k = 8, .warps = 8},
+    .prefetch_bytes = 24 * kKilobyte,
+    .quantize_tile = {.m = 2, .k = 16, .warps = 4},
+    .grouped_tile = {.m = 4, .k = 16, .warps = 4, .blocks_per_sm = 32},
+    .pointwise_tile = {.m = 2, .k = 8, .warps = 8},
     .measured = true,
 };
 
-// An SM gets twice an H100's bandwidth, so each thread keeps twice the loads in flight.
+// An SM gets twice an H100's bandwidth, so a thread block keeps twice the loads in flight.
 constexpr Architecture kB200{
     .name = "sm_100a",
     .capability = 100,
@@ -45,10 +45,10 @@ constexpr Architecture kB200{
     .shared_bytes_per_sm = 228 * kKilobyte,
     .memory_bytes_per_clock = 26,
     .max_split_k = 2,
-    .prefetch_bytes = 128 * kKilobyte,
-    .quantize_tile = {.m = 4, .k = 16, .warps = 8},
-    .grouped_tile = {.m = 4, .k = 16, .warps = 8},
-    .pointwise_tile = {.m = 8, .k = 8, .warps = 8},
+    .prefetch_bytes = 48 * kKilobyte,
+    .quantize_tile = {.m = 4, .k = 16, .warps = 4},
+    .grouped_tile = {.m = 4, .k = 16, .warps = 8, .blocks_per_sm = 16},
+    .pointwise_tile = {.m = 4, .k = 8, .warps = 8},
     .measured = false,
 };
 
@@ -59,10 +59,10 @@ constexpr Architecture kB300{
     .shared_bytes_per_sm = 228 * kKilobyte,
     .memory_bytes_per_clock = 26,
     .max_split_k = 2,
-    .prefetch_bytes = 128 * kKilobyte,
-    .quantize_tile = {.m = 4, .k = 16, .warps = 8},
-    .grouped_tile = {.m = 4, .k = 16, .warps = 8},
-    .pointwise_tile = {.m = 8, .k = 8, .warps = 8},
+    .prefetch_bytes = 48 * kKilobyte,
+    .quantize_tile = {.m = 4, .k = 16, .warps = 4},
+    .grouped_tile = {.m = 4, .k = 16, .warps = 8, .blocks_per_sm = 16},
+    .pointwise_tile = {.m = 4, .k = 8, .warps = 8},
     .measured = false,
 };
 

@@ -55,7 +55,10 @@ TileChoice choose_rowwise_tile(const ir::Graph& graph, const Segment& segment, b
                                 : format ? "quantize"
                                          : "pointwise",
                                 arch.measured ? "measured" : "derived from its bandwidth");
-  if (anchor == Op::GlobalScale) tile.blocks_per_sm = kReductionBlocksPerSm;
+  if (anchor == Op::GlobalScale) {
+    tile.m *= 2;  // it only reads, so it has registers to spare
+    tile.blocks_per_sm = kReductionBlocksPerSm;
+  }
   const auto inputs_of_16_bits = static_cast<int>(std::bit_ceil(loaded_bytes(graph, segment)) / 2);
   if (small) {
     tile.m = 1;

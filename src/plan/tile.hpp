@@ -56,7 +56,7 @@ constexpr std::array<TileField<SimtTile>, 2> fields_of(const SimtTile& /*tile*/)
   return {{{"m", &SimtTile::m}, {"n", &SimtTile::n}}};
 }
 
-constexpr std::array<TileField<MmaTile>, 10> fields_of(const MmaTile& /*tile*/) {
+constexpr std::array<TileField<MmaTile>, 11> fields_of(const MmaTile& /*tile*/) {
   return {{{"m", &MmaTile::m},
            {"n", &MmaTile::n},
            {"k", &MmaTile::k},
@@ -66,7 +66,8 @@ constexpr std::array<TileField<MmaTile>, 10> fields_of(const MmaTile& /*tile*/) 
            {"split_k", &MmaTile::split_k},
            {"blocks_n", &MmaTile::blocks_n},
            {"scale_k", &MmaTile::scale_k},
-           {"prefetch_k", &MmaTile::prefetch_k}}};
+           {"prefetch_k", &MmaTile::prefetch_k},
+           {"lead_steps", &MmaTile::lead_steps}}};
 }
 
 template <class T>

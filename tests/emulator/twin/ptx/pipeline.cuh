@@ -21,10 +21,6 @@ void copy_async(void* shared, const void* global) {
   emulator::start_copy(shared, &data, sizeof(T));
 }
 
-inline void load_16_if(bool wanted, Words<4>& words, const void* global) {
-  if (wanted) words = aligned_at<Words<4>>(global);
-}
-
 inline void copy_async_16_if(bool wanted, void* shared, const void* global) {
   if (wanted) copy_async<Words<4>>(shared, global);
 }
@@ -46,10 +42,11 @@ inline void prefetch_to_l2(const void* global, u32 bytes) {
       aligned_at<Words<4>>(static_cast<const u8*>(global) + bytes - 16);
 }
 
-inline Array<u32, 4> load_matrices(const void* shared_row) {
+template <int Count>
+Array<u32, Count> load_matrices(const void* shared_row) {
   const WarpValues<const void*> rows(shared_row);
-  Array<u32, 4> words{};
-  for (int i = 0; i < 4; ++i) {
+  Array<u32, Count> words{};
+  for (int i = 0; i < Count; ++i) {
     words[i] = aligned_at<Words<4>>(rows[8 * i + lane_index() / 4])[lane_index() % 4];
   }
   return words;

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "plan/matmul_tiles.hpp"
+
+namespace qfuse::plan {
+
+// Lists the legal tiles of the mma.sync kernel, and takes the one with the lowest modelled time.
+TileChoice choose_mma_tile(const MatmulProblem& problem, const Architecture& arch,
+                           const TileOverrides& overrides);
+
+}  // namespace qfuse::plan

@@ -1,0 +1,29 @@
+#include "support/checks.hpp"
+#include "support/families.hpp"
+#include "support/files.hpp"
+#include "support/process.hpp"
+
+TEST_SUITE_BEGIN("nvcc");
+
+namespace qfuse::test {
+namespace {
+
+TEST_CASE("dumped source compiles with nvcc as it stands") {
+  if (std::string_view(QFUSE_NVCC).empty()) {
+    skip("there is no nvcc");
+    return;
+  }
+  const TemporaryFolder folder;
+  const std::filesystem::path source = folder.path() / "fusion.cu";
+  const std::filesystem::path log = folder.path() / "log";
+  write_file(source, compile(every_kernel_family(), {.arch = "sm_90a"}).source());
+  const int status = run_process(
+      {QFUSE_NVCC, "-arch=sm_90a", "-c", source, "-o", folder.path() / "fusion.o"}, {}, log);
+  CHECK_EQ(read_file(log), "");
+  CHECK_EQ(status, 0);
+}
+
+}  // namespace
+}  // namespace qfuse::test
+
+TEST_SUITE_END;

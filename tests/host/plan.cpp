@@ -1,0 +1,136 @@
+#include <random>
+
+#include "builtins/builtins.hpp"
+#include "plan/architecture.hpp"
+#include "support/checks.hpp"
+#include "support/json.hpp"
+
+TEST_SUITE_BEGIN("plan");
+
+namespace qfuse::test {
+namespace {
+
+Json kernels_of(const Fusion& f, const CompileOptions& options, const Sizes& sizes = {}) {
+  return parse_json(compile(f, options).plan(sizes)).at("kernels");
+}
+
+// Such as "silu mul quantize | matmul".
+std::string ops_of(const Fusion& f) {
+  std::vector<std::string> kernels;
+  for (const Json& kernel : kernels_of(f, {.arch = "sm_90a"})) {
+    kernels.push_back(
+        fmt::format("{}", fmt::join(kernel.at("ops").get<std::vector<std::string>>(), " ")));
+  }
+  return fmt::format("{}", fmt::join(kernels, " | "));
+}
+
+Fusion linear(std::int64_t n, std::int64_t k, DType dtype = DType::BF16, Format format = nf4()) {
+  return builtins::matmul(format, {{dtype, {"m", k}}, {n, k}, {}, {}, {}});
+}
+
+TEST_CASE("what lands in one kernel") {
+  Fusion f;
+  const Value x = f.input("x", DType::BF16, {4, 64});
+  const Quantized w = f.input("w", nf4(), {64, 64});
+  silu(x);  // never used
+  SUBCASE("pointwise ops before a quantize") {
+    f.output("q", quantize(silu(x) * x, nf4()));
+    CHECK_EQ(ops_of(f), "silu mul quantize");
+  }
+  SUBCASE("a computed global scale repeats them instead of storing their result") {
+    f.output("q", quantize(silu(x), nvfp4()));
+    CHECK_EQ(ops_of(f), "silu nvfp4_global_scale | silu quantize");
+    CHECK_EQ(compile(f, {.arch = "sm_90a"}).workspace_bytes(), 0);
+  }
+  SUBCASE("pointwise ops after a matmul, up to the next one") {
+    f.output("y", matmul(relu(matmul(abs(x), w) + x), w) + x);
+    CHECK_EQ(ops_of(f), "abs | matmul add relu | matmul add");
+    CHECK_EQ(compile(f, {.arch = "sm_90a"}).workspace_bytes(), 1024);
+  }
+  SUBCASE("a result that is broadcast further goes through memory") {
+    f.output("y", matmul(x, w) * f.input("wide", DType::BF16, {2, 1, 1}));
+    CHECK_EQ(ops_of(f), "matmul | mul");
+  }
+  SUBCASE("requantizing") {
+    f.output("q", quantize(dequantize(w, DType::F32), fp4(128)));
+    CHECK_EQ(ops_of(f), "dequantize quantize");
+  }
+}
+
+TEST_CASE("SM90 and SM103 have tiles of their own") {
+  const Fusion quantizer = builtins::quantize(nf4(), {DType::BF16, {4096, 4096}}, {});
+  CHECK_NE(kernels_of(quantizer, {.arch = "sm_90a"})[0]["tile"],
+           kernels_of(quantizer, {.arch = "sm_103a"})[0]["tile"]);
+  for (const auto& [arch, sms] : {std::pair("sm_90", 132), {"sm_103a", 148}}) {
+    const Json kernel = kernels_of(linear(8192, 8192), {.arch = arch}, {{"m", 16}})[0];
+    CHECK_EQ(kernel["strategy"], "mma");
+    CHECK_EQ(kernel["blocks"].get<int>() % sms, 0);
+  }
+}
+
+TEST_CASE("every seeded problem gets a tile that covers it and fits the GPU") {
+  std::mt19937 engine(1);
+  for (const char* const arch :
+       {"sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120a"}) {
+    for (int i = 0; i < 40; ++i) {
+      const auto below = [&](int bits) {
+        return 1 + static_cast<std::int64_t>(engine() % (1U << (1 + engine() % bits)));
+      };
+      const std::int64_t n = below(18);
+      const std::int64_t k = 32 * below(11);
+      const std::int64_t m = below(12);
+      INFO(fmt::format("{}: m = {}, n = {}, k = {}", arch, m, n, k));
+      const Json kernel =
+          kernels_of(linear(n, k, DType::F16, nf4(32 << i % 8)), {.arch = arch}, {{"m", m}})[0];
+      const Json& tile = kernel["tile"];
+      CHECK_GE(tile["blocks_n"].get<int>() * tile["n"].get<int>(), n);
+      CHECK_LE(tile["blocks_n"].get<int>(), n);
+      CHECK_LE(kernel["shared_bytes"].get<int>(),
+               plan::architecture_named(arch).shared_bytes_each(1));
+    }
+  }
+}
+
+TEST_CASE("all M of a size class share one kernel") {
+  const Program program = compile(linear(4096, 4096), {.arch = "sm_90a"});
+  CHECK_EQ(program.source({{"m", 9}}), program.source({{"m", 16}}));
+  CHECK_NE(program.source({{"m", 16}}), program.source({{"m", 17}}));
+  CHECK_EQ(program.source({{"m", 65}}), program.source({{"m", 100'000}}));
+}
+
+TEST_CASE("the plan says why tensor cores are not used") {
+  const Json kernel = kernels_of(linear(8, 75), {.arch = "sm_90a"}, {{"m", 1}})[0];
+  CHECK_EQ(kernel["strategy"], "simt");
+  CHECK_NE(kernel["why"].get<std::string>().find("multiple of 32"), std::string::npos);
+}
+
+TEST_CASE("grids stay in range past 2^31 elements") {
+  const Fusion f = builtins::quantize(nf4(), {DType::BF16, {128, 4096, 4097}}, {});
+  const Json kernel =
+      kernels_of(f, {.arch = "sm_90a", .rowwise_tile = {{"m", 2}, {"k", 16}, {"warps", 4}}})[0];
+  CHECK_EQ(kernel["blocks"], 128 * 4097);
+  const Fusion tall =
+      builtins::quantize(nvfp4(ScaleLayout::Swizzled), {DType::BF16, {1LL << 31, 16}}, {});
+  CHECK_REFUSED(kernels_of(tall, {.arch = "sm_90a"}), "quantize", "2^30 rows");
+}
+
+TEST_CASE("a forced choice is taken, or refused with the reason") {
+  const auto forcing = [](CompileOptions options, DType dtype = DType::BF16) {
+    options.arch = "sm_80";
+    return kernels_of(linear(4096, 4096, dtype), options, {{"m", 1}})[0];
+  };
+  CHECK_EQ(forcing({.matmul_tile = {{"stages", 5}}})["tile"]["stages"], 5);
+  CHECK_EQ(forcing({.matmul_strategy = "simt"})["strategy"], "simt");
+  CHECK_REFUSED(forcing({.matmul_tile = {{"split_k", 2}}}), "no mma tile", "sm_80", "split_k");
+  CHECK_REFUSED(forcing({.matmul_tile = {{"depth", 2}}}), "unknown tile field 'depth'", "stages");
+  CHECK_REFUSED(forcing({.matmul_strategy = "mma"}, DType::F32), "cannot be forced", "f32");
+  CHECK_REFUSED(forcing({.matmul_strategy = "fast"}), "'fast'", "mma, simt");
+  const Fusion f = builtins::quantize(nf4(4096), {DType::BF16, {4096}}, {});
+  CHECK_REFUSED(kernels_of(f, {.arch = "sm_80", .rowwise_tile = {{"warps", 1}}}), "warps = 1",
+                "whole block");
+}
+
+}  // namespace
+}  // namespace qfuse::test
+
+TEST_SUITE_END;

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "qfuse/qfuse.hpp"
+
+namespace qfuse::test {
+
+// One fusion whose kernels use every skeleton, sink, format and scale layout, at real sizes.
+inline Fusion every_kernel_family() {
+  Fusion f;
+  const Value x = f.input("x", DType::BF16, {8192, 5120});
+  const Value offsets = f.input("offsets", DType::I32, {128});
+  const Value scale = f.input("scale", DType::F32, {1});
+  f.output("nf4", quantize(x, nf4()));
+  f.output("fp4", quantize(f.input("wide", DType::F32, {4096, 4097}), fp4(4096)));
+  f.output("swizzled",
+           quantize(f.input("half", DType::F16, {4096, 4112}), nvfp4(ScaleLayout::Swizzled)));
+  f.output("grouped", grouped_block_quantize(silu(x) * f.input("up", DType::BF16, {8192, 5120}),
+                                             nvfp4(), offsets, {scale}));
+  f.output("moved", preprocess_grouped_scales(f.input("scales", DType::U8, {8192, 320}), offsets));
+
+  const Quantized weight = f.input("w", nf4(), {8192, 8192});
+  const Quantized narrow = f.input("narrow", fp4(32), {512, 4128});
+  f.output("restored", dequantize(weight, DType::BF16));
+  f.output("one", matmul(f.input("token", DType::BF16, {1, 8192}), weight));
+  f.output("few", gelu(matmul(f.input("tokens", DType::BF16, {16, 8192}), weight) +
+                       f.input("bias", DType::BF16, {8192})));
+  f.output("many", matmul(f.input("prompt", DType::F16, {512, 8192}), weight));
+  f.output("split", matmul(f.input("halves", DType::F16, {16, 4128}), narrow));
+  f.output("simt", matmul(f.input("floats", DType::F32, {4, 4128}), narrow));
+  return f;
+}
+
+}  // namespace qfuse::test
