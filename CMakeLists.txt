@@ -42,7 +42,7 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER library_sources EXCLUDE REGEX "/src/cli/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli|testing)/[^/]*$")
 add_library(qfuse STATIC ${library_sources} embedded_headers.cpp)
 add_library(qfuse::qfuse ALIAS qfuse)
 set_target_properties(qfuse PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -60,6 +60,11 @@ if(QFUSE_BUILD_TOOLS)
   add_executable(qfuse_cli ${cli_sources})
   set_target_properties(qfuse_cli PROPERTIES OUTPUT_NAME qfuse)
   target_link_libraries(qfuse_cli PRIVATE qfuse qfuse_internal CLI11::CLI11)
+
+  # What the tests and the benchmark share.
+  add_library(qfuse_testing STATIC src/testing/samples.cpp)
+  target_link_libraries(qfuse_testing PUBLIC qfuse qfuse_internal)
+
   add_subdirectory(bench)
   add_subdirectory(examples)
   if(QFUSE_BUILD_TESTS)

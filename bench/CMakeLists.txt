@@ -8,4 +8,4 @@ set_source_files_properties(report.cpp PROPERTIES COMPILE_DEFINITIONS QFUSE_COMM
 
 add_executable(qfuse-bench cublas.cpp floor.cpp host_costs.cpp main.cpp measure.cpp report.cpp
                            timing.cpp workloads.cpp)
-target_link_libraries(qfuse-bench PRIVATE qfuse qfuse_internal CLI11::CLI11)
+target_link_libraries(qfuse-bench PRIVATE qfuse_testing CLI11::CLI11)

@@ -4,9 +4,9 @@
 #include "baselines.hpp"
 #include "formats/dtypes.hpp"
 #include "jit/nvrtc.hpp"
-#include "reference/samples.hpp"
 #include "runtime/device.hpp"
 #include "support/shared_library.hpp"
+#include "testing/samples.hpp"
 #include "timing.hpp"
 
 namespace qfuse::bench {
@@ -78,8 +78,8 @@ std::optional<double> cublas_us(const Cell& cell) {
   if (cublas == nullptr) return {};
   const std::size_t bytes = byte_count(cell.dtype, {cell.n, cell.k});
   const int copies = copies_for(bytes);
-  const Copies weights(bytes, copies, reference::random_tensor(cell.dtype, {4 << 20}, 1));
-  const DeviceTensor x(reference::random_tensor(cell.dtype, {cell.m, cell.k}, 2));
+  const Copies weights(bytes, copies, testing::random_tensor(cell.dtype, {4 << 20}, 1));
+  const DeviceTensor x(testing::random_tensor(cell.dtype, {cell.m, cell.k}, 2));
   const DeviceTensor y(cell.dtype, {cell.m, cell.n});
   const auto enqueue = [&](int copy, Stream stream) {
     cublas->multiply(cell, x.data(), weights[copy], y.data(), stream);

@@ -3,9 +3,9 @@
 #include <map>
 
 #include "baselines.hpp"
-#include "reference/samples.hpp"
 #include "runtime/device.hpp"
 #include "runtime/launch.hpp"
+#include "testing/samples.hpp"
 #include "timing.hpp"
 
 namespace qfuse::bench {
@@ -26,7 +26,7 @@ extern "C" __global__ void stream(const Arguments args) {
 #pragma unroll
   for (unsigned i = 0; i < kUnroll; ++i) {
     const unsigned at = i * kThreads + threadIdx.x;
-    if (at < kReadsPerBlock && first + at < kReads) loaded[i] = args.source[first + at];
+    if (at < kReadsPerBlock && first + at < kReads) loaded[i] = __ldg(args.source + first + at);
   }
   uint4 mixed = {};
 #pragma unroll
@@ -43,8 +43,8 @@ extern "C" __global__ void stream(const Arguments args) {
 )";
 
 // Threads, and loads in flight in each.
-constexpr std::array<std::pair<unsigned, unsigned>, 7> kShapes{
-    {{128, 2}, {128, 8}, {256, 1}, {256, 2}, {256, 4}, {256, 8}, {1024, 2}}};
+constexpr std::array<std::pair<unsigned, unsigned>, 8> kShapes{
+    {{128, 8}, {256, 2}, {256, 4}, {256, 8}, {512, 4}, {512, 10}, {1024, 2}, {1024, 5}}};
 
 struct StreamArguments {
   const void* source;
@@ -53,14 +53,16 @@ struct StreamArguments {
 
 double measure_floor(std::size_t read_bytes, std::size_t written_bytes) {
   const int copies = copies_for(read_bytes + written_bytes);
-  const Copies sources(read_bytes, copies, reference::random_tensor(DType::U8, {4 << 20}, 1));
+  const Copies sources(read_bytes, copies, testing::random_tensor(DType::U8, {4 << 20}, 1));
   const Copies targets(written_bytes + kVectorBytes, copies, {});
   const std::size_t reads = read_bytes / kVectorBytes;
   const std::size_t writes = written_bytes / kVectorBytes;
 
   double best = std::numeric_limits<double>::infinity();
   for (const auto& [threads, unroll] : kShapes) {
-    const std::size_t blocks = std::max(reads, writes) / (std::size_t{threads} * unroll) + 1;
+    const std::size_t blocks =
+        device::round_up(std::max(reads, writes) / (std::size_t{threads} * unroll) + 1,
+                         runtime::Device::get().architecture().sm_count);
     // Shares of whole 128-byte lines.
     const auto share = [&](std::size_t vectors) {
       return device::round_up(device::ceil_div(vectors, blocks), 8);

@@ -2,9 +2,9 @@
 #include <cstdlib>
 
 #include "measure.hpp"
-#include "runtime/graphs.hpp"
 #include "support/files.hpp"
-#include "support/process.hpp"
+#include "testing/graphs.hpp"
+#include "testing/process.hpp"
 
 namespace qfuse::bench {
 namespace {
@@ -42,7 +42,7 @@ Result measure_launch(const Cell& cell, const CompileOptions& options) {
   const Workload work = workload_of(cell);
   const Program program = compile(work.fusion, options);
   const StagedWorkload staged(work);
-  const runtime::GraphStream stream;
+  const testing::GraphStream stream;
   const BareDriver bare;
   CUfunction empty =
       runtime::Device::get().load(R"(extern "C" __global__ void empty() {})", "empty", 0);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "runtime/graphs.hpp"
+#include "testing/graphs.hpp"
 
 namespace qfuse::bench {
 namespace {
@@ -13,6 +13,7 @@ using runtime::check;
 
 constexpr std::size_t kRotatedBytes = 256 << 20;  // five times an H100's L2
 constexpr std::size_t kMostCopies = 4096;
+constexpr int kCalls = 96;  // enough to make the launch of the graph itself negligible
 constexpr int kReplays = 7;
 
 struct TimingDriver {
@@ -49,8 +50,8 @@ int copies_for(std::size_t bytes_per_call) {
 Times time_in_graph(int copies, bool long_calls, const std::function<void(int, Stream)>& enqueue) {
   const TimingDriver& api = timing_driver();
   // A whole number of rounds, so that the rotation also holds from one replay to the next.
-  const int calls = device::round_up(long_calls ? 4 : 24, copies);
-  runtime::GraphStream stream;
+  const int calls = device::round_up(long_calls ? 4 : kCalls, copies);
+  testing::GraphStream stream;
   enqueue(0, stream.get());
   stream.wait();
   stream.capture([&] {

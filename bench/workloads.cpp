@@ -11,14 +11,14 @@
 #include "layout/swizzle.cuh"
 #include "qfuse/ops.hpp"
 #include "qfuse/reference.hpp"
-#include "reference/samples.hpp"
 #include "support/fail.hpp"
+#include "testing/samples.hpp"
 
 namespace qfuse::bench {
 namespace {
 
 using builtins::InputType;
-using reference::random_tensor;
+using testing::random_tensor;
 
 constexpr float kGlobalScale = 64;
 constexpr std::int64_t kSampledRows = 256;
@@ -28,7 +28,7 @@ HostTensor random_input(const TensorSpec& spec, const Cell& cell, std::uint32_t 
     return HostTensor::from_floats(DType::F32, spec.shape, std::array{kGlobalScale});
   }
   if (spec.dtype == DType::I32) {
-    return HostTensor::from_ints(reference::random_offsets(cell.m, cell.groups, seed));
+    return HostTensor::from_ints(testing::random_offsets(cell.m, cell.groups, seed));
   }
   HostTensor tensor = random_tensor(spec.dtype, spec.shape, seed);
   if (spec.name.ends_with("scales") && spec.dtype == DType::U8) {

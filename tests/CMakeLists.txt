@@ -7,7 +7,7 @@ target_compile_definitions(test_support PUBLIC QFUSE_SOURCE_DIR="${PROJECT_SOURC
                            DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 # Tests spend their time in kernels and compilers, so they are built for a quick build.
 target_compile_options(test_support PUBLIC -O1)
-target_link_libraries(test_support PUBLIC qfuse qfuse_internal doctest::doctest)
+target_link_libraries(test_support PUBLIC qfuse_testing doctest::doctest)
 
 # Each file is one doctest suite and one ctest test.
 function(add_suites program)

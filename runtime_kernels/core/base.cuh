@@ -25,7 +25,7 @@ using u64 = unsigned long long;
 using i32 = int;
 using i64 = long long;
 
-constexpr int kWarpSize = 32;
+inline constexpr int kWarpSize = 32;
 
 template <class T, int Size>
 struct Array {

@@ -5,9 +5,9 @@
 
 namespace qfuse::device {
 
-constexpr float kLargestFloat = 0x1.FFFFFEp127F;
-constexpr float kSmallestNormalFloat = 0x1p-126F;
-constexpr u32 kNanBits = 0x7FC00000;
+inline constexpr float kLargestFloat = 0x1.FFFFFEp127F;
+inline constexpr float kSmallestNormalFloat = 0x1p-126F;
+inline constexpr u32 kNanBits = 0x7FC00000;
 
 QFUSE_DEVICE bool is_finite(float x) { return fabsf(x) <= kLargestFloat; }
 

@@ -8,7 +8,7 @@ namespace qfuse::device {
 // A code's rank is the number of thresholds below the value. In 32-bit fixed point all thresholds
 // are whole, and each of 32 equal cells holds at most one. The cell's entry is chosen so that the
 // top four bits of (value + entry) are the rank: one lookup replaces fifteen comparisons.
-constexpr int kCellShift = 27;
+inline constexpr int kCellShift = 27;
 
 template <int Count>
 QFUSE_CONSTEXPR Array<u32, kWarpSize> rank_cells(Array<float, Count> thresholds, bool is_signed) {

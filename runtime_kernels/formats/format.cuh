@@ -13,7 +13,7 @@
 
 namespace qfuse::device {
 
-constexpr int kCodesPerWord = 8;
+inline constexpr int kCodesPerWord = 8;
 
 template <class Scale>
 struct BlockScaling {

@@ -11,8 +11,8 @@ struct E4m3 {
 
   // Rounds a magnitude to nearest even, saturating: the addend leaves three mantissa bits.
   static QFUSE_DEVICE float round(float magnitude) {
-    const float limited = fminf(magnitude, kLargest);
-    const u32 exponent = to_bits(fmaxf(limited, 0x1p-6F)) & 0x7F800000U;
+    const float limited = min_number(magnitude, kLargest);
+    const u32 exponent = to_bits(max_number(limited, 0x1p-6F)) & 0x7F800000U;
     const float addend = from_bits(exponent + (20U << 23));
     return add_rn(add_rn(limited, addend), -addend);
   }
@@ -51,8 +51,8 @@ struct E2m1Code {
     QFUSE_UNROLL
     for (int i = 0; i < kCodesPerWord; ++i) {
       const float a = fabsf(mul_rn(x[i], factor));
-      const float code = fminf(fminf(fma_rn(a, 2.0F, kWhole), add_rn(a, kWhole + 2)),
-                               fminf(fma_rn(a, 0.5F, kWhole + 4), kWhole + 7));
+      const float code = min_number(min_number(fma_rn(a, 2.0F, kWhole), add_rn(a, kWhole + 2)),
+                                    min_number(fma_rn(a, 0.5F, kWhole + 4), kWhole + 7));
       magnitudes = shift_in_low_bits(magnitudes, to_bits(code), 4);
       signs = shift_in_top_bits(signs, to_bits(x[kCodesPerWord - 1 - i]), 4);
     }
@@ -70,12 +70,13 @@ struct Nvfp4Scaling {
 
   // Gives the tensor's largest block the largest scale.
   static QFUSE_DEVICE float global_scale(float largest) {
-    return fminf(mul_rn(Code::kLargest * E4m3::kLargest, rcp_rn(largest)), kLargestGlobalScale);
+    return min_number(mul_rn(Code::kLargest * E4m3::kLargest, rcp_rn(largest)),
+                      kLargestGlobalScale);
   }
 
   static QFUSE_DEVICE BlockScaling<Scale> scaling(float largest, GlobalScale global) {
     const float scale = E4m3::round(mul_rn(div_rn(largest, Code::kLargest), global.value));
-    const float factor = fminf(rcp_rn(mul_rn(scale, global.inverse)), kLargestFloat);
+    const float factor = min_number(rcp_rn(mul_rn(scale, global.inverse)), kLargestFloat);
     const bool finite = is_finite(largest);
     return {finite ? E4m3::encode_rounded(scale) : E4m3::kNan, factor, finite ? ~0U : 0U};
   }

@@ -83,7 +83,7 @@ class ExpertGroups {
   struct Table {
     i32 first_rows[Count + 1];
     i32 first_padded_rows[Count];
-    u32 warp_totals[kBusyWarps];
+    alignas(16) u32 warp_totals[kBusyWarps];  // or a wide load of them would take in the above
   };
 
   // A prefix sum of the padded sizes over the thread block.

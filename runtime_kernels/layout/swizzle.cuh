@@ -7,9 +7,9 @@
 
 namespace qfuse::device {
 
-constexpr int kAtomRows = 128;
-constexpr int kAtomColumns = 4;
-constexpr int kAtomBytes = kAtomRows * kAtomColumns;
+inline constexpr int kAtomRows = 128;
+inline constexpr int kAtomColumns = 4;
+inline constexpr int kAtomBytes = kAtomRows * kAtomColumns;
 
 QFUSE_CONSTEXPR i64 swizzled_offset(u32 row, u32 column, u32 columns) {
   const i64 atom = i64{row / kAtomRows} * ceil_div(columns, kAtomColumns) + column / kAtomColumns;

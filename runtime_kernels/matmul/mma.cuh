@@ -39,7 +39,7 @@ class MmaMatmul {
     if (kPrefetchK > 0) loader.prefetch(k_of_step(0), lesser(kPrefetchK, kSteps * kStageK));
     table().template fill<kThreads>();
     wait_for_earlier_kernels();
-    const Array<Sums, kRowTiles> sums = accumulate(loader);
+    const Array<Sums, kRowTiles> sums = accumulate(loader, operands.rows);
 
     SplitSums<Config> total(stages(), &table(), operands.tokens, operands.rows);
     QFUSE_UNROLL
@@ -77,6 +77,9 @@ class MmaMatmul {
   static_assert(sizeof(Table) == kPairTableBytes &&
                 sizeof(Stage<Config>) == Config::tile().stage_bytes());
 
+  // Row tiles that the compiler schedules together. Given more, it hoists loads until it spills.
+  static constexpr int kTilesPerRun = kTokens >= 32 ? 4 : kRowTiles;
+
   using Activations = Array<Words<4>, kTokenTiles>;
   using Sums = Array<Array<float, 4>, kTokenTiles>;
 
@@ -99,7 +102,7 @@ class MmaMatmul {
     return (u32(warp_index()) / kWarpsK * kRowTiles + tile) * kMmaRows;
   }
 
-  static QFUSE_DEVICE Array<Sums, kRowTiles> accumulate(const Loader& loader) {
+  static QFUSE_DEVICE Array<Sums, kRowTiles> accumulate(const Loader& loader, int rows) {
     const auto request = [&](int step, int slot) {
       if (step < kSteps) loader.request(stages()[slot], k_of_step(step));
       commit_copies();
@@ -120,7 +123,7 @@ class MmaMatmul {
       for (int i = 0; i < kSpansPerWarp; ++i) {
         const int span = warp_k_index() * kSpansPerWarp + i;
         if (Loader::has_depth(k_of_step(step) + span * kScaleK))
-          multiply_span(sums, stages()[slot], span);
+          multiply_span(sums, stages()[slot], span, rows);
       }
       free_slot = slot;
       slot = slot + 1 == kStages ? 0 : slot + 1;
@@ -130,7 +133,7 @@ class MmaMatmul {
 
   // A span is the depth that shares one scale.
   static QFUSE_DEVICE void multiply_span(Array<Sums, kRowTiles>& sums, const Stage<Config>& stage,
-                                         int span) {
+                                         int span, int rows) {
     Array<Activations, kPiecesPerSpan> x;
     QFUSE_UNROLL
     for (int piece = 0; piece < kPiecesPerSpan; ++piece) {
@@ -142,6 +145,7 @@ class MmaMatmul {
     QFUSE_UNROLL
     for (int tile = 0; tile < kRowTiles; ++tile) {
       const int first_row = first_row_of_tile(tile);
+      if (kTilesPerRun < kRowTiles && tile % kTilesPerRun == 0 && first_row >= rows) break;
       const auto words =
           stage.template load_words<kPiecesPerSpan>(first_row, span * kPiecesPerSpan);
       Sums unscaled{};

@@ -5,11 +5,11 @@
 
 namespace qfuse::device {
 
-constexpr int kMmaRows = 16;   // weight rows in one instruction
-constexpr int kMmaTokens = 8;  // tokens in one instruction
-constexpr int kPieceK = 32;    // weights in the 16 bytes that move together
-constexpr int kVectorK = 8;    // activations in 16 bytes
-constexpr int kPairTableBytes = 256 * kWarpSize * 4;
+inline constexpr int kMmaRows = 16;   // weight rows in one instruction
+inline constexpr int kMmaTokens = 8;  // tokens in one instruction
+inline constexpr int kPieceK = 32;    // weights in the 16 bytes that move together
+inline constexpr int kVectorK = 8;    // activations in 16 bytes
+inline constexpr int kPairTableBytes = 256 * kWarpSize * 4;
 
 struct MmaTile {
   int m;           // tokens per thread block

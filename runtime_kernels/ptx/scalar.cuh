@@ -28,7 +28,11 @@ QFUSE_DEVICE float rcp_approx_ftz(float x) {
   return reciprocal;
 }
 
-// Unlike fmaxf, gives NaN if either operand is NaN.
+// A number wins over NaN.
+QFUSE_DEVICE float min_number(float a, float b) { return fminf(a, b); }
+QFUSE_DEVICE float max_number(float a, float b) { return fmaxf(a, b); }
+
+// NaN wins over a number.
 QFUSE_DEVICE float max_nan(float a, float b) {
   float larger;
   asm("max.NaN.f32 %0, %1, %2;" : "=f"(larger) : "f"(a), "f"(b));

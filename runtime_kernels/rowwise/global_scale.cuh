@@ -18,7 +18,7 @@ class GlobalScaleFinder : public Sink {
   QFUSE_DEVICE void consume(const Array<float, C::kSize>& values, C chunk) {
     QFUSE_UNROLL
     for (int i = 0; i < C::kSize; ++i) {
-      if (chunk.has(i) && is_finite(values[i])) largest_ = fmaxf(largest_, fabsf(values[i]));
+      if (chunk.has(i) && is_finite(values[i])) largest_ = max_number(largest_, fabsf(values[i]));
     }
   }
 

@@ -164,7 +164,7 @@ void dequantize_file(const FileFlags& files) {
     if (quantized.contains(name)) continue;
     // Copying these would pass off another tool's packed data as floats.
     if (name.ends_with(".qweight") || name.ends_with(".weight_scale") || name.ends_with(".W_q") ||
-        name.ends_with("_blocks")) {
+        name.ends_with("_proj_blocks")) {
       fail(
           "tensor '{}' belongs to a quantized layout that qfuse does not read; it reads "
           "bitsandbytes NF4 and FP4, and compressed-tensors NVFP4",

@@ -13,7 +13,7 @@ std::string product(KernelWriter& writer, std::span<const Dim> dims) {
     if (dim.is_fixed()) {
       constant *= std::max<std::int64_t>(dim.constant, 1);  // an empty tensor is never launched
     } else {
-      factors.push_back(writer.size(dim));
+      factors.push_back(writer.size(dim.symbol));
     }
   }
   if (constant != 1) factors.push_back(fmt::to_string(constant));

@@ -65,10 +65,9 @@ std::string KernelWriter::element_count() {
 std::string KernelWriter::row_count() { return argument(Special::RowCount, "i64", "rows"); }
 std::string KernelWriter::status() { return argument(Special::StatusWord, "Fault*", "status"); }
 
-std::string KernelWriter::size(const Dim& dim) {
-  if (dim.is_fixed()) return fmt::to_string(dim.constant);
-  return argument(dim.symbol, "i64",
-                  fmt::format("size{}{}", source_.arguments.size(), identifier_suffix(dim.symbol)));
+std::string KernelWriter::size(const std::string& symbol) {
+  return argument(symbol, "i64",
+                  fmt::format("size{}{}", source_.arguments.size(), identifier_suffix(symbol)));
 }
 
 std::string_view KernelWriter::type_of(ir::NodeId id) const {

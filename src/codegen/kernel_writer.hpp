@@ -8,6 +8,10 @@
 
 namespace qfuse::codegen {
 
+// For kernels that have nothing to do before they may read their inputs.
+constexpr std::string_view kPrologue =
+    "  let_next_kernel_start();\n  wait_for_earlier_kernels();\n\n";
+
 class KernelWriter {
  public:
   KernelWriter(const ir::Graph& graph, const plan::KernelPlan& kernel)
@@ -20,7 +24,7 @@ class KernelWriter {
   // Each adds an argument if it is new, and returns the expression that reads it.
   std::string input(ir::Buffer buffer);
   std::string output(ir::Buffer buffer);
-  std::string size(const Dim& dim);
+  std::string size(const std::string& symbol);
   std::string element_count();
   std::string row_count();
   std::string status();

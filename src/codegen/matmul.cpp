@@ -58,11 +58,11 @@ KernelSource generate_matmul(KernelWriter& writer, const plan::SimtTile& tile) {
   writer.include("matmul/simt.cuh");
   const Operands operands(writer);
   const std::string x = writer.input({operands.x});
-  std::string body = "  let_next_kernel_start();\n  wait_for_earlier_kernels();\n\n";
+  std::string body(kPrologue);
   body += writer.declare_view("weights", operands.weight) + "\n";
   body += declare_epilogue(writer);
   body +=
-      fmt::format("  run_simt_matmul<Config>({}, weights, {}, epilogue);\n", x, writer.row_count());
+      fmt::format("  SimtMatmul<Config>::run({}, weights, {}, epilogue);\n", x, writer.row_count());
   return writer.finish(operands.sizes() + fmt::format("  static constexpr int kTokens = {};\n"
                                                       "  static constexpr int kWarps = {};\n",
                                                       tile.m, tile.n),

@@ -9,9 +9,6 @@ using ir::Node;
 using ir::NodeId;
 using ir::Op;
 
-constexpr std::string_view kPrologue =
-    "  let_next_kernel_start();\n  wait_for_earlier_kernels();\n\n";
-
 // How a chunk of the kernel's shape lies in a value that may be broadcast.
 std::string_view loader_for(const Shape& shape, const Shape& space, int chunk) {
   if (shape == space) return "load_consecutive";

@@ -1,9 +1,9 @@
-#include <algorithm>
 #include <cmath>
 
 #include "formats/dispatch.hpp"
 #include "formats/dtypes.hpp"
 #include "qfuse/tensor.hpp"
+#include "support/parallel.hpp"
 
 namespace qfuse {
 
@@ -24,8 +24,8 @@ HostTensor HostTensor::from_floats(DType dtype, Extents shape, std::span<const f
   }
   HostTensor tensor(dtype, std::move(shape));
   with_float_type(dtype, [&]<class T>(T) {
-    std::transform(values.begin(), values.end(), elements_of<T>(tensor.bytes()).begin(),
-                   [](float value) { return device::narrow<T>(value); });
+    const std::span<T> stored = elements_of<T>(tensor.bytes());
+    parallel_fill(stored, [&](std::int64_t i) { return device::narrow<T>(values[i]); });
   });
   return tensor;
 }
@@ -38,8 +38,7 @@ std::vector<float> HostTensor::to_floats() const {
   std::vector<float> values(bytes_.size() / size_of(dtype_));
   with_float_type(dtype_, [&]<class T>(T) {
     const std::span<const T> stored = elements_of<T>(bytes());
-    std::transform(stored.begin(), stored.end(), values.begin(),
-                   [](T value) { return device::widen(value); });
+    parallel_fill(values, [&](std::int64_t i) { return device::widen(stored[i]); });
   });
   return values;
 }

@@ -14,12 +14,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-#define QFUSE_NVRTC_FUNCTIONS(X)                                                                 \
-  X(Version)                                                                                     \
-  X(GetErrorString)                                                                              \
-  X(GetNumSupportedArchs)                                                                        \
-  X(GetSupportedArchs) X(CreateProgram) X(DestroyProgram) X(CompileProgram) X(GetProgramLogSize) \
-      X(GetProgramLog) X(GetPTXSize) X(GetPTX) X(GetCUBINSize) X(GetCUBIN)
+#define QFUSE_NVRTC_FUNCTIONS(X)                                                          \
+  X(Version)                                                                              \
+  X(GetErrorString)                                                                       \
+  X(GetNumSupportedArchs)                                                                 \
+  X(GetSupportedArchs)                                                                    \
+  X(CreateProgram)                                                                        \
+  X(DestroyProgram) X(CompileProgram) X(GetProgramLogSize) X(GetProgramLog) X(GetPTXSize) \
+      X(GetPTX) X(GetCUBINSize) X(GetCUBIN)
 
 fs::path find_nvrtc() {
   std::error_code ignored;

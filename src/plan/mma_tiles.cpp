@@ -51,9 +51,11 @@ void complete(MmaTile& tile, const MatmulProblem& problem, const Architecture& a
   const int depth = std::max(1, 2 * arch.prefetch_bytes / tile.n / tile.k) * tile.k;
   tile.prefetch_k = arch.prefetch_bytes > 0 ? std::min(depth, problem.k) : 0;
 
-  // Started too early, the next kernel would see a long stream push its prefetch out of L2.
+  // If the next kernel fits beside this one and starts too early, a long stream pushes its
+  // prefetch out of L2.
   const bool short_stream = std::int64_t{problem.n} * problem.k / 2 <= kShortStreamBytes;
-  tile.lead_steps = short_stream ? tile.steps(problem.k) : kLeadSteps;
+  tile.lead_steps =
+      short_stream || resident_blocks(tile, arch) < 2 ? tile.steps(problem.k) : kLeadSteps;
 }
 
 bool is_legal(const MmaTile& tile, const MatmulProblem& problem, const Architecture& arch) {

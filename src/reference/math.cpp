@@ -36,13 +36,6 @@ std::vector<float> broadcast(const HostTensor& tensor, const Extents& shape) {
   return values;
 }
 
-template <class Update>
-void update_each(std::vector<float>& values, Update update) {
-  parallel_ranges(std::ssize(values), 1, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t i = begin; i < end; ++i) values[i] = update(i);
-  });
-}
-
 // Several running sums, so that the compiler may use vectors without reordering any.
 double dot(const float* a, const float* b, std::int64_t depth) {
   constexpr int kLanes = 8;
@@ -65,13 +58,13 @@ std::vector<float> pointwise(ir::Op op, std::span<const HostTensor* const> opera
   const std::vector<float> b =
       operands.size() > 1 ? broadcast(*operands[1], shape) : std::vector<float>{};
   switch (op) {
-#define QFUSE_UNARY_CASE(enumerator, name)                                  \
-  case ir::Op::enumerator:                                                  \
-    update_each(a, [&](std::int64_t i) { return device::op::name(a[i]); }); \
+#define QFUSE_UNARY_CASE(enumerator, name)                                    \
+  case ir::Op::enumerator:                                                    \
+    parallel_fill(a, [&](std::int64_t i) { return device::op::name(a[i]); }); \
     break;
-#define QFUSE_BINARY_CASE(enumerator, name)                                       \
-  case ir::Op::enumerator:                                                        \
-    update_each(a, [&](std::int64_t i) { return device::op::name(a[i], b[i]); }); \
+#define QFUSE_BINARY_CASE(enumerator, name)                                         \
+  case ir::Op::enumerator:                                                          \
+    parallel_fill(a, [&](std::int64_t i) { return device::op::name(a[i], b[i]); }); \
     break;
     QFUSE_UNARY_OPS(QFUSE_UNARY_CASE)
     QFUSE_BINARY_OPS(QFUSE_BINARY_CASE)

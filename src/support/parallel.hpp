@@ -21,4 +21,12 @@ void parallel_ranges(std::int64_t count, std::int64_t operations_each, Work work
   work(0, count / parts);
 }
 
+// Sets target[i] = make(i) for every i.
+template <class Target, class Make>
+void parallel_fill(Target& target, Make make) {
+  parallel_ranges(std::ssize(target), 1, [&](std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i) target[i] = make(i);
+  });
+}
+
 }  // namespace qfuse

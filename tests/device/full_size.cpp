@@ -1,7 +1,7 @@
 // Sizes at which kernels really overlap and indices get large. Too slow for the emulator.
 #include "builtins/builtins.hpp"
-#include "runtime/graphs.hpp"
 #include "support/checks.hpp"
+#include "testing/graphs.hpp"
 
 TEST_SUITE_BEGIN("full_size");
 
@@ -57,7 +57,7 @@ TEST_CASE("a matmul sees the weights that the kernel before it wrote, and repeat
   for (int i = 0; i < 100; ++i) results.emplace_back(DType::BF16, Extents{16, 2048});
 
   program.prepare();
-  runtime::GraphStream stream;
+  testing::GraphStream stream;
   stream.capture([&] {
     for (int i = 0; i < 100; ++i) {
       program.run({x.named("x"), weights[i % 2].named("weight")}, {results[i].named("y")},

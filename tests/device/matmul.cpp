@@ -100,7 +100,7 @@ TEST_CASE("plans for other GPUs give right results here") {
 
 TEST_CASE("what tensor cores cannot take runs on the fp32 cores") {
   Problem{nf4(), DType::BF16, 37, 75}.check({1, 5, 19});
-  Problem{fp4(), DType::F32, 9, 128}.check({3});
+  Problem{fp4(), DType::F32, 9, 600}.check({3});
   Problem{nvfp4(), DType::F16, 10, 48}.check({4});
   Problem{nvfp4(ScaleLayout::Swizzled), DType::BF16, 130, 80}.check({2});
   Problem{nf4(), DType::BF16, 8, 256}.check({2}, {.matmul_strategy = "simt"});

@@ -1,15 +1,15 @@
 // Streams, graphs, workspaces, and the checks before a launch.
 #include <thread>
 
-#include "runtime/graphs.hpp"
 #include "support/checks.hpp"
+#include "testing/graphs.hpp"
 
 TEST_SUITE_BEGIN("runtime");
 
 namespace qfuse::test {
 namespace {
 
-using runtime::GraphStream;
+using testing::GraphStream;
 
 // Two kernels, with the quantized tensor in the workspace between them.
 struct RoundTrip {

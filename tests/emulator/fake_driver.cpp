@@ -12,8 +12,8 @@
 
 #include "grid.hpp"
 #include "runtime/driver.hpp"
-#include "support/process.hpp"
 #include "support/shared_library.hpp"
+#include "testing/process.hpp"
 
 namespace qfuse::emulator {
 namespace {

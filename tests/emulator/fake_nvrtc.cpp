@@ -7,7 +7,7 @@
 #include <map>
 
 #include "support/files.hpp"
-#include "support/process.hpp"
+#include "testing/process.hpp"
 
 namespace {
 

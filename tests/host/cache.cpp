@@ -6,7 +6,7 @@
 #include "jit/disk_cache.hpp"
 #include "support/checks.hpp"
 #include "support/files.hpp"
-#include "support/process.hpp"
+#include "testing/process.hpp"
 
 TEST_SUITE_BEGIN("cache");
 

@@ -4,7 +4,7 @@
 #include "support/checks.hpp"
 #include "support/files.hpp"
 #include "support/json.hpp"
-#include "support/process.hpp"
+#include "testing/process.hpp"
 
 TEST_SUITE_BEGIN("cli");
 

@@ -1,7 +1,7 @@
 #include "support/checks.hpp"
 #include "support/families.hpp"
 #include "support/files.hpp"
-#include "support/process.hpp"
+#include "testing/process.hpp"
 
 TEST_SUITE_BEGIN("nvcc");
 

@@ -1,6 +1,6 @@
 #include "io/safetensors_file.hpp"
 #include "support/checks.hpp"
-#include "support/process.hpp"
+#include "testing/process.hpp"
 
 TEST_SUITE_BEGIN("safetensors");
 

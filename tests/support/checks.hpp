@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "qfuse/qfuse.hpp"
-#include "reference/samples.hpp"
 #include "support/fail.hpp"
 #include "support/harness.hpp"
+#include "testing/samples.hpp"
 
 // Passes if the statement throws an Error whose message has every one of the texts.
 #define CHECK_REFUSED(statement, ...) \
@@ -23,8 +23,8 @@
 
 namespace qfuse::test {
 
-using reference::random_offsets;
-using reference::random_tensor;
+using testing::random_offsets;
+using testing::random_tensor;
 
 inline constexpr std::array kFloatTypes{DType::BF16, DType::F16, DType::F32};
 

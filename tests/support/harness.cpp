@@ -3,7 +3,7 @@
 
 #include <doctest/doctest.h>
 
-#include "support/process.hpp"
+#include "testing/process.hpp"
 
 namespace qfuse::test {
 namespace {

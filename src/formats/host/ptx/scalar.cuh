@@ -50,6 +50,9 @@ inline float rcp_approx_ftz(float x) {
   return from_bits(to_bits(quotient) + kReciprocalErrors[static_cast<int>(mantissa >> 13)]);
 }
 
+inline float min_number(float a, float b) { return b < a || isnan(a) ? b : a; }
+inline float max_number(float a, float b) { return b > a || isnan(a) ? b : a; }
+
 inline float max_nan(float a, float b) {
   if (isunordered(a, b)) return from_bits(0x7FFFFFFFU);
   return a == b ? from_bits(to_bits(a) & to_bits(b)) : greater(a, b);  // +0 beats -0

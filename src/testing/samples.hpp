@@ -5,7 +5,7 @@
 
 #include "qfuse/tensor.hpp"
 
-namespace qfuse::reference {
+namespace qfuse::testing {
 
 // Normally distributed floats, or uniform bytes for u8.
 HostTensor random_tensor(DType dtype, const Extents& shape, std::uint32_t seed,
@@ -15,4 +15,4 @@ HostTensor random_tensor(DType dtype, const Extents& shape, std::uint32_t seed,
 std::vector<std::int32_t> random_offsets(std::int64_t rows, std::int64_t groups,
                                          std::uint32_t seed);
 
-}  // namespace qfuse::reference
+}  // namespace qfuse::testing

@@ -1,9 +1,11 @@
-// Streams and CUDA graphs. The library needs neither; its tests and benchmark do.
+// Streams and CUDA graphs.
 #pragma once
 
 #include "runtime/device.hpp"
 
-namespace qfuse::runtime {
+namespace qfuse::testing {
+
+using runtime::check;
 
 struct GraphDriver {
   QFUSE_DRIVER_ENTRY(StreamCreate, 2000);
@@ -29,7 +31,7 @@ class GraphStream {
   }
 
   CUstream get() const { return stream_; }
-  void wait() const { check(driver().StreamSynchronize(stream_), "waiting for a stream"); }
+  void wait() const { check(runtime::driver().StreamSynchronize(stream_), "waiting for a stream"); }
   void replay() const { check(api_.GraphLaunch(executable_, stream_), "launching a graph"); }
 
   template <class Enqueue>
@@ -52,11 +54,11 @@ class GraphStream {
     if (graph_ != nullptr) api_.GraphDestroy(std::exchange(graph_, nullptr));
   }
 
-  DeviceScope scope_{Device::get()};
+  runtime::DeviceScope scope_{runtime::Device::get()};
   GraphDriver api_;
   CUstream stream_ = nullptr;
   CUgraph graph_ = nullptr;
   CUgraphExec executable_ = nullptr;
 };
 
-}  // namespace qfuse::runtime
+}  // namespace qfuse::testing

@@ -1,4 +1,4 @@
-// Child processes and scratch folders. The library needs neither; its tests and benchmark do.
+// Child processes and scratch folders.
 #pragma once
 
 #include <fcntl.h>

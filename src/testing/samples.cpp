@@ -1,4 +1,4 @@
-#include "reference/samples.hpp"
+#include "testing/samples.hpp"
 
 #include <numeric>
 #include <random>
@@ -7,7 +7,7 @@
 #include "formats/dtypes.hpp"
 #include "support/parallel.hpp"
 
-namespace qfuse::reference {
+namespace qfuse::testing {
 namespace {
 
 // Each run has its own generator, so the values do not depend on the number of threads.
@@ -48,4 +48,4 @@ std::vector<std::int32_t> random_offsets(std::int64_t rows, std::int64_t groups,
   return offsets;
 }
 
-}  // namespace qfuse::reference
+}  // namespace qfuse::testing
