@@ -44,6 +44,10 @@ target_compile_definitions(emulator PRIVATE QFUSE_SOURCE_DIR="${PROJECT_SOURCE_D
   QFUSE_NO_STACK_CHECKS="$<IF:$<CXX_COMPILER_ID:GNU>,--param=asan-stack=0,-mllvm=-asan-stack=0>")
 target_link_libraries(emulator PRIVATE qfuse qfuse_internal)
 
+add_library(kernel_headers OBJECT emulator/kernel_headers.cpp)
+target_include_directories(kernel_headers PRIVATE emulator emulator/twin)
+target_link_libraries(kernel_headers PRIVATE qfuse_internal)
+
 add_executable(qfuse-emulated-tests support/emulated_main.cpp)
 target_compile_definitions(qfuse-emulated-tests PRIVATE QFUSE_EMULATOR="$<TARGET_FILE:emulator>")
 target_link_options(qfuse-emulated-tests PRIVATE -fsanitize=address LINKER:--no-as-needed)

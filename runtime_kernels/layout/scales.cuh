@@ -8,6 +8,7 @@ namespace qfuse::device {
 // Stores the scale at (row, column) of a linear matrix into its group's swizzled, padded place.
 // `Scales` is one byte, or a word of four when `Columns` is a multiple of four.
 template <int Columns, class Scales>
+// NOLINTNEXTLINE(readability-identifier-naming): the name that nvFuser's users know
 QFUSE_DEVICE void preprocessGroupedMatmulInputSf(u8* swizzled, Scales scales, Group group, i32 row,
                                                  int column) {
   u8* const place = swizzled + swizzled_offset(group.padded_row(row), column, Columns);

@@ -24,6 +24,7 @@ QFUSE_DEVICE void run_rowwise(i64 count, Load load, Compute compute, SinkType si
   constexpr int kSize = Config::kChunkSize;
   constexpr int kPass = Config::kThreads * kSize;
   constexpr int kTile = kPass * Config::kChunks;
+  const int in_pass = thread_index() * kSize;
   if (!sink.valid()) return;
 
   // The grid may have more tiles than the data, when the sink has padding to write.
@@ -33,7 +34,7 @@ QFUSE_DEVICE void run_rowwise(i64 count, Load load, Compute compute, SinkType si
     const i64 tile_first = i64{tile} * kTile;
     if (tile_first + kTile <= count) {
       const auto chunk = [&](int i) {
-        return Chunk<kSize, true>{tile_first + i * kPass + thread_index() * kSize, kSize};
+        return Chunk<kSize, true>{tile_first + in_pass + i64{i} * kPass, kSize};
       };
       Array<decltype(load(chunk(0))), Config::kChunks> inputs;
       QFUSE_UNROLL
@@ -44,7 +45,7 @@ QFUSE_DEVICE void run_rowwise(i64 count, Load load, Compute compute, SinkType si
     } else {
       QFUSE_NO_UNROLL
       for (i64 pass_first = tile_first; pass_first < count; pass_first += kPass) {
-        const i64 first = pass_first + thread_index() * kSize;
+        const i64 first = pass_first + in_pass;
         const Chunk<kSize, false> chunk{first, static_cast<int>(lesser<i64>(count - first, kSize))};
         sink.consume(compute(load(chunk), chunk), chunk);
       }

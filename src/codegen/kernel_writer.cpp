@@ -122,8 +122,12 @@ std::string KernelWriter::define_rounded(ir::NodeId id, std::string_view express
 KernelSource KernelWriter::finish(std::string_view config, std::string_view body) {
   std::string bounds = fmt::to_string(threads_of(kernel_.tile));
   if (kernel_.resident_blocks > 0) bounds += fmt::format(", {}", kernel_.resident_blocks);
-  source_.text =
-      fmt::format(R"(namespace qfuse::device::{name}_parts {{
+  std::string launch = "the plan's number of blocks";
+  if (const auto* const mma = std::get_if<plan::MmaTile>(&kernel_.tile)) {
+    launch += fmt::format(", in clusters of {}, with {} bytes of dynamic shared memory",
+                          mma->split_k, mma->shared_bytes());
+  }
+  source_.text = fmt::format(R"(namespace qfuse::device::{name}_parts {{
 
 struct Config {{
 {config}}};
@@ -131,13 +135,15 @@ struct Config {{
 struct Arguments {{
 {fields}}};
 
+// Launch: {launch}.
 extern "C" __global__ void __launch_bounds__({bounds}) {name}(const Arguments args) {{
 {body}}}
 
 }}  // namespace qfuse::device::{name}_parts
 )",
-                  fmt::arg("name", kernel_.name), fmt::arg("config", config),
-                  fmt::arg("fields", fields_), fmt::arg("bounds", bounds), fmt::arg("body", body));
+                             fmt::arg("name", kernel_.name), fmt::arg("config", config),
+                             fmt::arg("fields", fields_), fmt::arg("bounds", bounds),
+                             fmt::arg("launch", launch), fmt::arg("body", body));
   return std::move(source_);
 }
 

@@ -4,16 +4,13 @@
 #include <string_view>
 
 // X(enumerator, name): the name is also that of the function in runtime_kernels/core/pointwise.cuh.
-#define QFUSE_UNARY_OPS(X)                                                                    \
-  X(Cast, cast)                                                                               \
-  X(Neg, neg)                                                                                 \
-  X(Abs, abs)                                                                                 \
-  X(Relu, relu)                                                                               \
-  X(Exp, exp)                                                                                 \
-  X(Tanh, tanh) X(Sqrt, sqrt) X(Rsqrt, rsqrt) X(Sigmoid, sigmoid) X(Silu, silu) X(Gelu, gelu) \
-      X(GeluTanh, gelu_tanh)
+// clang-format off
+#define QFUSE_UNARY_OPS(X) \
+  X(Cast, cast) X(Neg, neg) X(Abs, abs) X(Relu, relu) X(Exp, exp) X(Tanh, tanh) X(Sqrt, sqrt) \
+  X(Rsqrt, rsqrt) X(Sigmoid, sigmoid) X(Silu, silu) X(Gelu, gelu) X(GeluTanh, gelu_tanh)
 #define QFUSE_BINARY_OPS(X) \
   X(Add, add) X(Sub, sub) X(Mul, mul) X(Div, div) X(Maximum, maximum) X(Minimum, minimum)
+// clang-format on
 
 namespace qfuse::ir {
 

@@ -14,14 +14,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-#define QFUSE_NVRTC_FUNCTIONS(X)                                                          \
-  X(Version)                                                                              \
-  X(GetErrorString)                                                                       \
-  X(GetNumSupportedArchs)                                                                 \
-  X(GetSupportedArchs)                                                                    \
-  X(CreateProgram)                                                                        \
-  X(DestroyProgram) X(CompileProgram) X(GetProgramLogSize) X(GetProgramLog) X(GetPTXSize) \
-      X(GetPTX) X(GetCUBINSize) X(GetCUBIN)
+// Declares the member `name` as the library's nvrtc<name>.
+#define QFUSE_NVRTC_ENTRY(name)                                          \
+  decltype(&nvrtc##name) name = /* NOLINT(bugprone-macro-parentheses) */ \
+      library.function<decltype(&nvrtc##name)>("nvrtc" #name)
 
 fs::path find_nvrtc() {
   std::error_code ignored;
@@ -59,10 +55,19 @@ struct Nvrtc {
   std::optional<SharedLibrary> builtins_library;
   int major = 0;
   int minor = 0;
-#define QFUSE_LOAD(name) \
-  decltype(&nvrtc##name) name = library.function<decltype(&nvrtc##name)>("nvrtc" #name);  // NOLINT
-  QFUSE_NVRTC_FUNCTIONS(QFUSE_LOAD)
-#undef QFUSE_LOAD
+  QFUSE_NVRTC_ENTRY(Version);
+  QFUSE_NVRTC_ENTRY(GetErrorString);
+  QFUSE_NVRTC_ENTRY(GetNumSupportedArchs);
+  QFUSE_NVRTC_ENTRY(GetSupportedArchs);
+  QFUSE_NVRTC_ENTRY(CreateProgram);
+  QFUSE_NVRTC_ENTRY(DestroyProgram);
+  QFUSE_NVRTC_ENTRY(CompileProgram);
+  QFUSE_NVRTC_ENTRY(GetProgramLogSize);
+  QFUSE_NVRTC_ENTRY(GetProgramLog);
+  QFUSE_NVRTC_ENTRY(GetPTXSize);
+  QFUSE_NVRTC_ENTRY(GetPTX);
+  QFUSE_NVRTC_ENTRY(GetCUBINSize);
+  QFUSE_NVRTC_ENTRY(GetCUBIN);
 };
 
 const Nvrtc& nvrtc() {

@@ -101,6 +101,7 @@ TEST_CASE_FIXTURE(RoundTrip, "threads share one program, each on its own stream"
   std::array<HostTensor, 4> results;
   {
     std::vector<std::jthread> threads;
+    threads.reserve(results.size());
     for (int i = 0; i < 4; ++i) {
       threads.emplace_back([&, i] {
         const GraphStream stream;

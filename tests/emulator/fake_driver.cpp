@@ -272,9 +272,9 @@ void* find_entry(std::string_view name) {
 }  // namespace
 }  // namespace qfuse::emulator
 
-// NOLINTNEXTLINE(readability-identifier-naming,
-// readability-inconsistent-declaration-parameter-name)
-CUresult cuGetProcAddress_v2(const char* name, void** address, int /*version*/,
-                             cuuint64_t /*flags*/, CUdriverProcAddressQueryResult* /*status*/) {
-  return qfuse::emulator::give(address, qfuse::emulator::find_entry(name));
+// NOLINTBEGIN(readability-identifier-naming): the names are those of cuda.h
+CUresult cuGetProcAddress_v2(const char* symbol, void** pfn, int /*version*/, cuuint64_t /*flags*/,
+                             CUdriverProcAddressQueryResult* /*status*/) {
+  return qfuse::emulator::give(pfn, qfuse::emulator::find_entry(symbol));
 }
+// NOLINTEND(readability-identifier-naming)

@@ -99,7 +99,9 @@ Value input_like(Fusion& fusion, const HostTensors& tensors, const std::string& 
 HostTensors random_inputs(const Fusion& fusion, const Sizes& sizes, std::uint32_t seed) {
   HostTensors inputs;
   for (const TensorSpec& spec : ir::specs_of(fusion.graph(), fusion.graph().input_ports(), sizes)) {
-    inputs.emplace(spec.name, random_tensor(spec.dtype, spec.shape, seed * 100 + inputs.size()));
+    inputs.emplace(spec.name,
+                   random_tensor(spec.dtype, spec.shape,
+                                 seed * 100 + static_cast<std::uint32_t>(inputs.size())));
   }
   return inputs;
 }

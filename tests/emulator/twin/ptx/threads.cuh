@@ -4,9 +4,11 @@
 #include "core/base.cuh"
 #include "machine.hpp"
 
+// NOLINTBEGIN(bugprone-reserved-identifier): CUDA's own keywords
 #define __global__
 #define __launch_bounds__(...)
 #define __shared__ static  // only clusters run blocks together, and they use dynamic memory
+// NOLINTEND(bugprone-reserved-identifier)
 
 namespace qfuse::device {
 
