@@ -1,5 +1,6 @@
 // Some values must exist as such: outputs, results of ops that are not elementwise, and what those
-// read from memory. They are the roots. Every other value is computed again wherever it is used.
+// read from memory. They are the roots, as are values too costly to repeat. Every other value is
+// computed again wherever it is used.
 #include "plan/segments.hpp"
 
 #include <algorithm>
@@ -15,8 +16,10 @@ using ir::Op;
 
 constexpr int kNoSegment = -1;
 
-// Bounds the registers and arguments of one kernel.
+// These bound a kernel's registers and its compile time, which grows faster than its length.
 constexpr std::size_t kMaxRootsPerSegment = 16;
+constexpr std::size_t kMaxOpsPerSegment = 96;
+constexpr int kMaxRecomputedOps = 32;
 
 bool is_elementwise(Op op) {
   return is_pointwise(op) || op == Op::Constant || op == Op::Dequantize;
@@ -60,8 +63,16 @@ class Segmenter {
       if (!live[id]) continue;
       for (const NodeId operand : memory_operands(graph_, graph_[id])) in_memory_[operand] = true;
     }
+    std::vector<int> recomputed_ops(graph_.size());
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (live[id] && is_root(id)) place(id);
+      if (!live[id] || graph_[id].op == Op::Input) continue;
+      int ops = 1;
+      for (const NodeId operand : streamed_operands(graph_[id])) ops += recomputed_ops[operand];
+      if (must_exist(id) || ops > kMaxRecomputedOps) {
+        place(id);
+      } else {
+        recomputed_ops[id] = ops;
+      }
     }
     return finish();
   }
@@ -82,9 +93,8 @@ class Segmenter {
     int earliest_segment = 0;
   };
 
-  bool is_root(NodeId id) const {
+  bool must_exist(NodeId id) const {
     const Op op = graph_[id].op;
-    if (op == Op::Input) return false;
     return in_memory_[id] || !is_elementwise(op) || (!fuse_ && op != Op::Constant);
   }
 
@@ -112,7 +122,10 @@ class Segmenter {
 
   bool can_join(int index, const Shape& shape, Op op, const Cone& cone) const {
     const Draft& draft = drafts_[index];
-    if (draft.shape != shape || draft.roots.size() >= kMaxRootsPerSegment) return false;
+    if (draft.shape != shape || draft.roots.size() >= kMaxRootsPerSegment ||
+        draft.computed.size() + cone.members.size() > kMaxOpsPerSegment) {
+      return false;
+    }
     if (!draft.anchor) return is_elementwise(op) || is_sink(op);
     if (!is_elementwise(op)) return false;
     // A matmul's epilogue is for what follows from the product.

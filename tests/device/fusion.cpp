@@ -75,6 +75,17 @@ TEST_CASE("every pointwise op agrees with the CPU") {
     CHECK_LE(relative_rms_error(outputs.at(name), expected), 3e-7);
 }
 
+TEST_CASE("a chain too long for one kernel gives the CPU's bits") {
+  Fusion f;
+  const Value x = f.input("x", DType::BF16, {3, 40});
+  Value value = x;
+  for (int i = 0; i < 40; ++i) value = maximum(value * 0.5, -value) + x;
+  f.output("q", quantize(value, nf4()));
+  CHECK_GT(kernel_count(compile(f)), 1);
+  const HostTensors inputs = random_inputs(f);
+  CHECK_SAME(run_guarded(compile(f), inputs), evaluate(f, inputs));
+}
+
 // Graphs of exactly rounded ops, so that the CPU's bits are the right ones.
 class RandomFusion {
  public:

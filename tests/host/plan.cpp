@@ -57,6 +57,16 @@ TEST_CASE("what lands in one kernel") {
   }
 }
 
+TEST_CASE("a very long chain is cut into kernels of bounded length") {
+  Fusion f;
+  Value value = f.input("x", DType::BF16, {64});
+  for (int i = 0; i < 1000; ++i) value = silu(value);
+  f.output("y", value);
+  const Json kernels = kernels_of(f, {.arch = "sm_90a"});
+  CHECK_LE(kernels.size(), 20);
+  for (const Json& kernel : kernels) CHECK_LE(kernel["ops"].size(), 96);
+}
+
 TEST_CASE("SM90 and SM103 have tiles of their own") {
   const Fusion quantizer = builtins::quantize(nf4(), {DType::BF16, {4096, 4096}}, {});
   CHECK_NE(kernels_of(quantizer, {.arch = "sm_90a"})[0]["tile"],

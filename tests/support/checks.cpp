@@ -66,7 +66,7 @@ std::string golden_path(std::string_view file) {
   return fmt::format("{}/tests/golden/{}.safetensors", QFUSE_SOURCE_DIR, file);
 }
 
-const HostTensors& golden(const std::string& file) {
+const HostTensors& golden(const char* file) {
   static std::map<std::string, HostTensors> files;
   if (!files.contains(file)) files[file] = load_safetensors(golden_path(file));
   return files.at(file);

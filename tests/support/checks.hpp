@@ -41,7 +41,7 @@ double allowed_error(DType dtype);
 void check_close(const HostTensor& actual, const HostTensor& expected);
 
 std::string golden_path(std::string_view file);
-const HostTensors& golden(const std::string& file);
+const HostTensors& golden(const char* file);
 
 HostTensor floats(DType dtype, const Extents& shape,
                   std::vector<float> values);  // padded with zeros
