@@ -3,7 +3,6 @@
 
 #include "measure.hpp"
 #include "support/files.hpp"
-#include "testing/graphs.hpp"
 #include "testing/process.hpp"
 
 namespace qfuse::bench {
@@ -42,7 +41,7 @@ Result measure_launch(const Cell& cell, const CompileOptions& options) {
   const Workload work = workload_of(cell);
   const Program program = compile(work.fusion, options);
   const StagedWorkload staged(work);
-  const testing::GraphStream stream;
+  const testing::GraphStream& stream = timing_stream();
   const BareDriver bare;
   CUfunction empty =
       runtime::Device::get().load(R"(extern "C" __global__ void empty() {})", "empty", 0);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "testing/graphs.hpp"
-
 namespace qfuse::bench {
 namespace {
 
@@ -31,6 +29,11 @@ const TimingDriver& timing_driver() {
 
 }  // namespace
 
+testing::GraphStream& timing_stream() {
+  static auto& stream = *new testing::GraphStream;
+  return stream;
+}
+
 Times summarize(std::vector<double> samples_us) {
   std::ranges::sort(samples_us);
   const auto quantile = [&](double share) {
@@ -51,7 +54,7 @@ Times time_in_graph(int copies, bool long_calls, const std::function<void(int, S
   const TimingDriver& api = timing_driver();
   // A whole number of rounds, so that the rotation also holds from one replay to the next.
   const int calls = device::round_up(long_calls ? 4 : kCalls, copies);
-  testing::GraphStream stream;
+  testing::GraphStream& stream = timing_stream();
   enqueue(0, stream.get());
   stream.wait();
   stream.capture([&] {

@@ -4,8 +4,13 @@
 
 #include "cell.hpp"
 #include "qfuse/device.hpp"
+#include "testing/graphs.hpp"
 
 namespace qfuse::bench {
+
+// One stream serves all timings. Once a process has made a dozen or so, each kernel in a graph
+// takes a few tenths of a microsecond longer, which would raise the floors.
+testing::GraphStream& timing_stream();
 
 Times summarize(std::vector<double> samples_us);
 
