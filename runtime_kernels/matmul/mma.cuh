@@ -1,8 +1,7 @@
 // x W^T for few tokens, on tensor cores through mma.sync, with weights read as they are stored.
 //
 // The weights are the A operand, so that tokens lie along the instruction's short side. A block's
-// scale multiplies the fp32 sum of its products, which adds no rounding and cannot overflow 16
-// bits.
+// scale multiplies the fp32 sum of its products, which adds no rounding and cannot overflow.
 #pragma once
 
 #include "matmul/pair_table.cuh"
@@ -77,7 +76,8 @@ class MmaMatmul {
   static_assert(sizeof(Table) == kPairTableBytes &&
                 sizeof(Stage<Config>) == Config::tile().stage_bytes());
 
-  // Row tiles that the compiler schedules together. Given more, it hoists loads until it spills.
+  // Row tiles that the compiler schedules together. Given more, it hoists loads until it spills;
+  // a test for rows that do not exist ends each run.
   static constexpr int kTilesPerRun = kTokens >= 32 ? 4 : kRowTiles;
 
   using Activations = Array<Words<4>, kTokenTiles>;
@@ -122,8 +122,9 @@ class MmaMatmul {
       QFUSE_UNROLL
       for (int i = 0; i < kSpansPerWarp; ++i) {
         const int span = warp_k_index() * kSpansPerWarp + i;
-        if (Loader::has_depth(k_of_step(step) + span * kScaleK))
+        if (Loader::has_depth(k_of_step(step) + span * kScaleK)) {
           multiply_span(sums, stages()[slot], span, rows);
+        }
       }
       free_slot = slot;
       slot = slot + 1 == kStages ? 0 : slot + 1;

@@ -38,6 +38,30 @@ std::size_t loaded_bytes(const ir::Graph& graph, const Segment& segment) {
   return bytes;
 }
 
+std::pair<RowwiseTile, std::string_view> starting_tile(Op anchor, const Architecture& arch) {
+  if (anchor == Op::GroupedQuantize || anchor == Op::GroupScales)
+    return {arch.grouped_tile, "grouped"};
+  if (anchor == Op::Quantize) return {arch.quantize_tile, "quantize"};
+  RowwiseTile tile = arch.pointwise_tile;
+  if (anchor == Op::GlobalScale) {
+    tile.m *= 2;  // it only reads, so it has registers to spare
+    tile.blocks_per_sm = kReductionBlocksPerSm;
+  }
+  return {tile, "pointwise"};
+}
+
+void check_tile(const RowwiseTile& tile, int most_k, int block) {
+  if (!is_power_of_two_in(tile.m, 1, 8) || !is_power_of_two_in(tile.warps, 1, 32) ||
+      !is_power_of_two_in(tile.k, 8, most_k) || tile.k * tile.threads() < block ||
+      tile.blocks_per_sm < 0) {
+    fail(
+        "the row-wise tile m = {}, k = {}, warps = {}, blocks_per_sm = {} is not allowed: "
+        "m (to 8), k (8 to {}) and warps (to 32) are powers of two, "
+        "and a pass holds a whole block",
+        tile.m, tile.k, tile.warps, tile.blocks_per_sm, most_k);
+  }
+}
+
 }  // namespace
 
 TileChoice choose_rowwise_tile(const ir::Graph& graph, const Segment& segment, bool small,
@@ -45,20 +69,9 @@ TileChoice choose_rowwise_tile(const ir::Graph& graph, const Segment& segment, b
   const Op anchor = segment.anchor ? graph[*segment.anchor].op : Op::Cast;
   const std::optional<Format> format =
       segment.anchor ? graph[*segment.anchor].type.format : std::nullopt;
-  const bool grouped = anchor == Op::GroupedQuantize || anchor == Op::GroupScales;
-
-  RowwiseTile tile = grouped  ? arch.grouped_tile
-                     : format ? arch.quantize_tile
-                              : arch.pointwise_tile;
-  std::string why = fmt::format("{}'s {} tile, {}", arch.name,
-                                grouped  ? "grouped"
-                                : format ? "quantize"
-                                         : "pointwise",
+  auto [tile, kind] = starting_tile(anchor, arch);
+  std::string why = fmt::format("{}'s {} tile, {}", arch.name, kind,
                                 arch.measured ? "measured" : "derived from its bandwidth");
-  if (anchor == Op::GlobalScale) {
-    tile.m *= 2;  // it only reads, so it has registers to spare
-    tile.blocks_per_sm = kReductionBlocksPerSm;
-  }
   const auto inputs_of_16_bits = static_cast<int>(std::bit_ceil(loaded_bytes(graph, segment)) / 2);
   if (small) {
     tile.m = 1;
@@ -67,21 +80,14 @@ TileChoice choose_rowwise_tile(const ir::Graph& graph, const Segment& segment, b
     tile.m = std::max(1, tile.m / inputs_of_16_bits);
     why += "; fewer passes, as each loads more";
   }
-  tile.k = std::min(tile.k, largest_chunk(graph, segment, format));
+  const int most_k = largest_chunk(graph, segment, format);
   const int block = format ? format->block : 0;
+  tile.k = std::min(tile.k, most_k);
   tile.warps = std::max(tile.warps, block / tile.k / device::kWarpSize);
 
   tile = overridden(tile, overrides);
   if (!overrides.empty()) why += "; with forced fields";
-  if (!is_power_of_two_in(tile.m, 1, 8) || !is_power_of_two_in(tile.warps, 1, 32) ||
-      !is_power_of_two_in(tile.k, 8, largest_chunk(graph, segment, format)) ||
-      tile.k * tile.threads() < block || tile.blocks_per_sm < 0) {
-    fail(
-        "the row-wise tile m = {}, k = {}, warps = {}, blocks_per_sm = {} is not allowed: these "
-        "are "
-        "powers of two, m to 8, k from 8 to {} and warps to 32, and a pass holds a whole block",
-        tile.m, tile.k, tile.warps, tile.blocks_per_sm, largest_chunk(graph, segment, format));
-  }
+  check_tile(tile, most_k, block);
   if (anchor == Op::GroupScales) {
     tile.k = segment.shape[1].constant % device::kAtomColumns == 0 ? device::kAtomColumns : 1;
   }

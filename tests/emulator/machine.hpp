@@ -1,5 +1,4 @@
-// What an emulated kernel can ask of the machine. It includes nothing, to keep kernels quick to
-// compile.
+// What an emulated kernel can ask of the machine. No includes, so that kernels compile quickly.
 #pragma once
 
 #pragma GCC visibility push(default)
