@@ -60,7 +60,7 @@ class SimtMatmul {
   static QFUSE_DEVICE Array<float, kChunk> load_weights(const Weights& weights, int row, C chunk) {
     chunk.first += i64{row} * Config::kK;
     if constexpr (kChunk == 1) {
-      return {{chunk.has(0) ? weights[chunk.first] : 0.0F}};
+      return weights.gather(chunk, [](i64 index) { return index; });
     } else {
       const auto stored = weights.load(chunk);
       Array<float, kChunk> decoded;

@@ -47,7 +47,8 @@ class QuantizedView {
             values_};
   }
 
-  // For a tensor that is broadcast: `index_of` maps an index of the kernel's shape to one of its.
+  // For elements that do not fill whole words: `index_of` maps an index of the kernel's shape to
+  // one of its.
   template <class C, class IndexOf>
   QFUSE_DEVICE Array<float, C::kSize> gather(C chunk, IndexOf index_of) const {
     Array<float, C::kSize> values{};

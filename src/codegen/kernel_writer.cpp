@@ -123,9 +123,9 @@ KernelSource KernelWriter::finish(std::string_view config, std::string_view body
   std::string bounds = fmt::to_string(threads_of(kernel_.tile));
   if (kernel_.resident_blocks > 0) bounds += fmt::format(", {}", kernel_.resident_blocks);
   std::string launch = "the plan's number of blocks";
-  if (const auto* const mma = std::get_if<plan::MmaTile>(&kernel_.tile)) {
+  if (kernel_.shared_bytes > 0) {
     launch += fmt::format(", in clusters of {}, with {} bytes of dynamic shared memory",
-                          mma->split_k, mma->shared_bytes());
+                          kernel_.cluster, kernel_.shared_bytes);
   }
   source_.text = fmt::format(R"(namespace qfuse::device::{name}_parts {{
 

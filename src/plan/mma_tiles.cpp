@@ -42,11 +42,13 @@ void complete(MmaTile& tile, const MatmulProblem& problem, const Architecture& a
   tile.scale_k = problem.format.block % 64 == 0 && problem.k % 64 == 0 ? 64 : 32;
 
   // Whole waves of blocks share the rows evenly, so that no SM has more to read than another.
-  const int token_blocks = problem.most_tokens < kTokenClasses.back()
-                               ? ceil_div(problem.most_tokens, tile.m)
-                               : arch.sm_count;
-  const int per_wave = std::max(1, arch.sm_count / tile.split_k / token_blocks);
-  tile.blocks_n = std::min(device::round_up(ceil_div(problem.n, tile.n), per_wave), problem.n);
+  // The last size class has no largest M, so its waves are not known.
+  tile.blocks_n = ceil_div(problem.n, tile.n);
+  if (problem.most_tokens < kTokenClasses.back()) {
+    const int token_blocks = ceil_div(problem.most_tokens, tile.m);
+    const int per_wave = std::max(1, arch.sm_count / tile.split_k / token_blocks);
+    tile.blocks_n = std::min(device::round_up(tile.blocks_n, per_wave), problem.n);
+  }
 
   const int depth = std::max(1, 2 * arch.prefetch_bytes / tile.n / tile.k) * tile.k;
   tile.prefetch_k = arch.prefetch_bytes > 0 ? std::min(depth, problem.k) : 0;

@@ -87,14 +87,18 @@ KernelPlan plan_kernel(const ir::Graph& graph, const Segment& segment, int index
   } else {
     choice = choose_rowwise_tile(graph, segment, size_class == Small, arch, options.rowwise_tile);
   }
-  const auto* const mma = std::get_if<MmaTile>(&choice.tile);
   const std::string_view op = segment.anchor ? info(graph[*segment.anchor].op).name : "pointwise";
-  return {.segment = &segment,
-          .name = fmt::format("qfuse_{}_{}", op, index),
-          .tile = choice.tile,
-          .why = std::move(choice.why),
-          .sm_count = arch.sm_count,
-          .resident_blocks = mma != nullptr ? resident_blocks(*mma, arch) : 0};
+  KernelPlan kernel{.segment = &segment,
+                    .name = fmt::format("qfuse_{}_{}", op, index),
+                    .tile = choice.tile,
+                    .why = std::move(choice.why),
+                    .sm_count = arch.sm_count};
+  if (const auto* const mma = std::get_if<MmaTile>(&kernel.tile)) {
+    kernel.resident_blocks = resident_blocks(*mma, arch);
+    kernel.shared_bytes = mma->shared_bytes();
+    kernel.cluster = mma->split_k;
+  }
+  return kernel;
 }
 
 LaunchShape launch_shape(const ir::Graph& graph, const KernelPlan& kernel, const Work& work) {
@@ -103,11 +107,10 @@ LaunchShape launch_shape(const ir::Graph& graph, const KernelPlan& kernel, const
   if (blocks > std::numeric_limits<std::int32_t>::max()) {
     fail("{} would need {} thread blocks; a launch may have 2^31 - 1", kernel.name, blocks);
   }
-  const auto* const mma = std::get_if<MmaTile>(&kernel.tile);
   return {.blocks = static_cast<unsigned>(blocks),
           .threads = static_cast<unsigned>(threads_of(kernel.tile)),
-          .shared_bytes = static_cast<unsigned>(mma != nullptr ? mma->shared_bytes() : 0),
-          .cluster = static_cast<unsigned>(mma != nullptr ? mma->split_k : 1)};
+          .shared_bytes = static_cast<unsigned>(kernel.shared_bytes),
+          .cluster = static_cast<unsigned>(kernel.cluster)};
 }
 
 }  // namespace qfuse::plan

@@ -23,7 +23,9 @@ struct KernelPlan {
   Tile tile;
   std::string why;
   int sm_count;
-  int resident_blocks;  // that the compiler must leave registers for; 0 for no bound
+  int resident_blocks = 0;  // that the compiler must leave registers for; 0 for no bound
+  int shared_bytes = 0;     // of dynamic shared memory
+  int cluster = 1;
 };
 
 struct LaunchShape {

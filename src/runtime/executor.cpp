@@ -60,22 +60,21 @@ Executor::Executor(const PlannedGraph& planned)
   if (!planned.segmentation.temporaries.empty()) device_.pool();
 }
 
-const Executor::LoadedKernel& Executor::load(std::size_t segment, const plan::Work& work) const {
-  return kernels_.get({segment, work.size_class}, [&] {
-    plan::KernelPlan kernel = planned_.plan_kernel(segment, work.size_class);
-    const plan::LaunchShape shape = launch_shape(planned_.graph, kernel, work);
+const Executor::LoadedKernel& Executor::load(std::size_t segment, int size_class) const {
+  return kernels_.get({segment, size_class}, [&] {
+    plan::KernelPlan kernel = planned_.plan_kernel(segment, size_class);
     const plan::Architecture& actual = device_.architecture();
-    if (static_cast<int>(shape.shared_bytes) > actual.shared_bytes_each(1) ||
-        (shape.cluster > 1 && actual.capability < plan::kFirstCapabilityWithClusters)) {
+    if (kernel.shared_bytes > actual.shared_bytes_each(1) ||
+        (kernel.cluster > 1 && actual.capability < plan::kFirstCapabilityWithClusters)) {
       fail(
           "{} is planned for {}, with {} bytes of shared memory and clusters of {}; the {} cannot "
           "run that, so leave the architecture out",
-          kernel.name, planned_.architecture.name, shape.shared_bytes, shape.cluster,
+          kernel.name, planned_.architecture.name, kernel.shared_bytes, kernel.cluster,
           device_.name());
     }
     codegen::KernelSource source = codegen::generate_kernel(planned_.graph, kernel);
-    CUfunction function = device_.load(codegen::translation_unit({&source, 1}), kernel.name,
-                                       static_cast<int>(shape.shared_bytes));
+    CUfunction function =
+        device_.load(codegen::translation_unit({&source, 1}), kernel.name, kernel.shared_bytes);
     return LoadedKernel{std::move(kernel), std::move(source.arguments), function};
   });
 }
@@ -89,7 +88,7 @@ std::vector<Executor::Step> Executor::steps_for(const Sizes& sizes,
     std::atomic<const LoadedKernel*>& slot = ready_[i][work.size_class];
     if (slot.load() == nullptr) {
       if (stream) refuse_capture(*stream, sizes);
-      slot = &load(i, work);
+      slot = &load(i, work.size_class);
     }
     const LoadedKernel* const kernel = slot;
     steps.push_back({kernel, work, launch_shape(planned_.graph, kernel->plan, work)});

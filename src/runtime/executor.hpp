@@ -51,7 +51,7 @@ class Executor {
   };
 
   std::vector<Step> steps_for(const Sizes& sizes, std::optional<CUstream> stream) const;
-  const LoadedKernel& load(std::size_t segment, const plan::Work& work) const;
+  const LoadedKernel& load(std::size_t segment, int size_class) const;
   void launch_step(const Step& step, const MemoryMap& memory, const Sizes& sizes,
                    CUstream stream) const;
 

@@ -62,13 +62,12 @@ void check_close(const HostTensor& actual, const HostTensor& expected) {
   CHECK_LE(worst, 3 * allowed * largest);
 }
 
-std::string golden_path(std::string_view file) {
-  return fmt::format("{}/tests/golden/{}.safetensors", QFUSE_SOURCE_DIR, file);
-}
-
 const HostTensors& golden(const char* file) {
   static std::map<std::string, HostTensors> files;
-  if (!files.contains(file)) files[file] = load_safetensors(golden_path(file));
+  if (!files.contains(file)) {
+    files[file] =
+        load_safetensors(fmt::format("{}/tests/golden/{}.safetensors", QFUSE_SOURCE_DIR, file));
+  }
   return files.at(file);
 }
 

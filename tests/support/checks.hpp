@@ -40,7 +40,6 @@ double allowed_error(DType dtype);
 // Checks that bound, and that no single element is far off.
 void check_close(const HostTensor& actual, const HostTensor& expected);
 
-std::string golden_path(std::string_view file);
 const HostTensors& golden(const char* file);
 
 HostTensor floats(DType dtype, const Extents& shape,
