@@ -84,7 +84,7 @@ std::optional<double> cublas_us(const Cell& cell) {
   const auto enqueue = [&](int copy, Stream stream) {
     cublas->multiply(cell, x.data(), weights[copy], y.data(), stream);
   };
-  return time_in_graph(copies, cell.m >= 1024, enqueue).median_us;
+  return time_in_graph(copies, calls_for(bytes, cell.m), enqueue).median_us;
 }
 
 }  // namespace qfuse::bench

@@ -53,7 +53,8 @@ struct StreamArguments {
 
 double measure_floor(std::size_t read_bytes, std::size_t written_bytes) {
   const int copies = copies_for(read_bytes + written_bytes);
-  const Copies sources(read_bytes, copies, testing::random_tensor(DType::U8, {4 << 20}, 1));
+  static const HostTensor pattern = testing::random_tensor(DType::U8, {4 << 20}, 1);
+  const Copies sources(read_bytes, copies, pattern);
   const Copies targets(written_bytes + kVectorBytes, copies, {});
   const std::size_t reads = read_bytes / kVectorBytes;
   const std::size_t writes = written_bytes / kVectorBytes;
@@ -73,10 +74,11 @@ double measure_floor(std::size_t read_bytes, std::size_t written_bytes) {
         threads, unroll, reads, writes, share(reads), share(writes));
     CUfunction kernel = runtime::Device::get().load(constants + kStreamSource, "stream", 0);
     const plan::LaunchShape shape{static_cast<unsigned>(blocks), threads, 0, 1};
-    const Times times = time_in_graph(copies, false, [&](int copy, Stream stream) {
-      StreamArguments arguments{sources[copy], targets[copy]};
-      runtime::launch(kernel, shape, &arguments, stream, false);
-    });
+    const Times times =
+        time_in_graph(copies, calls_for(read_bytes + written_bytes), [&](int copy, Stream stream) {
+          StreamArguments arguments{sources[copy], targets[copy]};
+          runtime::launch(kernel, shape, &arguments, stream, false);
+        });
     best = std::min(best, times.median_us);
   }
   return best;

@@ -1,14 +1,18 @@
 #include "measure.hpp"
 
 #include "baselines.hpp"
+#include "errors.hpp"
 #include "formats/dtypes.hpp"
+#include "formats/formats.hpp"
 #include "ir/binding.hpp"
 #include "support/fail.hpp"
 
 namespace qfuse::bench {
 
-StagedWorkload::StagedWorkload(const Workload& work)
-    : inputs_(copies_for(work.read_bytes + work.written_bytes)), outputs_(inputs_.size()) {
+StagedWorkload::StagedWorkload(const Workload& work, std::size_t workspace_bytes)
+    : inputs_(copies_for(work.read_bytes + work.written_bytes)),
+      outputs_(inputs_.size()),
+      workspaces_(inputs_.size()) {
   const auto stage = [&](const TensorSpec& spec, const HostTensor& contents,
                          std::vector<Tensors>& side) {
     const Copies& memory =
@@ -23,20 +27,24 @@ StagedWorkload::StagedWorkload(const Workload& work)
     stage({name, tensor.dtype(), tensor.shape()}, tensor, inputs_);
   for (const TensorSpec& spec : ir::specs_of(graph, graph.output_ports(), {}))
     stage(spec, {}, outputs_);
+  if (workspace_bytes == 0) return;
+  const Copies& memory = memory_.emplace_back(workspace_bytes, copies(), HostTensor());
+  for (int copy = 0; copy < copies(); ++copy) workspaces_[copy] = {memory[copy], workspace_bytes};
 }
 
 Result measure_kernels(const Cell& cell, const CompileOptions& options) {
   const Workload work = workload_of(cell);
   const Program program = compile(work.fusion, options);
-  const double error = work.error(work, program.run_from_host(work.inputs));
-  if (!(error <= work.allowed_error)) {
-    fail("{} of m = {}, n = {}, k = {} has an error of {}; allowed: {}", cell.op, cell.m, cell.n,
-         cell.k, error, work.allowed_error);
+  const double error = error_of(cell, work, program.run_from_host(work.inputs));
+  if (!(error <= allowed_error(cell))) {
+    fail("{} to {} of m = {}, n = {}, k = {} has an error of {}; allowed: {}", cell.op,
+         describe(cell.format), cell.m, cell.n, cell.k, error, allowed_error(cell));
   }
-  const StagedWorkload staged(work);
+  const StagedWorkload staged(work, program.workspace_bytes());
   const auto enqueue = [&](int copy, Stream stream) { staged.enqueue(program, copy, stream); };
-  return {.times = time_in_graph(staged.copies(), is_matmul(cell) && cell.m >= 1024, enqueue),
-          .floor_us = floor_us(work.read_bytes, work.written_bytes),
+  const int calls = calls_for(work.read_bytes + work.written_bytes, is_matmul(cell) ? cell.m : 0);
+  return {.times = time_in_graph(staged.copies(), calls, enqueue),
+          .floor_us = floor_us(work.reads * work.read_bytes, work.written_bytes),
           .cublas_us = is_matmul(cell) ? cublas_us(cell) : std::nullopt,
           .error = error};
 }

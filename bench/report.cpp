@@ -1,8 +1,10 @@
 #include "report.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "formats/formats.hpp"
 #include "runtime/device.hpp"
 
 namespace qfuse::bench {
@@ -10,7 +12,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr const char* kRow = "{:<18}{:<7}{:<6}{:>6}{:>7}{:>7}{:>7}{:>11}{:>9}{:>7}{:>9}{:>9}\n";
+constexpr const char* kRow = "{:<24}{:<34}{:<6}{:>6}{:>7}{:>7}{:>7}{:>11}{:>9}{:>7}{:>9}{:>9}\n";
 
 Json or_null(std::optional<double> value) { return value ? Json(*value) : Json(); }
 Json or_null(std::int64_t size) { return size > 0 ? Json(size) : Json(); }
@@ -35,9 +37,13 @@ void Report::add(const Cell& cell, const Result& result) {
   std::optional<double> share;
   if (result.floor_us && result.error) {
     share = 100 * *result.floor_us / result.times.median_us;
-    shares_of_floor_[fmt::format("{} {}", cell.op, name_of(cell.format.kind))].push_back(*share);
+    shares_of_floor_[fmt::format("{} {}{} {}", cell.op, name_of(cell.format.kind),
+                                 cell.format.nested ? " nested" : "", name_of(cell.dtype))]
+        .push_back(*share);
   }
-  fmt::print(kRow, cell.op, name_of(cell.format.kind), name_of(cell.dtype), cell.m, cell.n, cell.k,
+  Format shown = cell.format;
+  shown.scale_dtype.reset();
+  fmt::print(kRow, cell.op, describe(shown), name_of(cell.dtype), cell.m, cell.n, cell.k,
              cell.groups, or_blank("{:.2f}", result.times.median_us),
              or_blank("{:.2f}", result.floor_us), or_blank("{:.0f}%", share),
              or_blank("{:.1f}", result.cublas_us), or_blank("{:.5f}", result.error));
@@ -51,7 +57,10 @@ void Report::add(const Cell& cell, const Result& result) {
                  {"k", cell.k},
                  {"groups", or_null(cell.groups)},
                  {"block", cell.format.block},
-                 {"nested", false},
+                 {"nested", cell.format.nested},
+                 {"symmetric", cell.format.symmetric},
+                 {"scale_layout",
+                  name_of(cell.groups > 0 ? ScaleLayout::Grouped : cell.format.layout)},
                  {"median_us", result.times.median_us},
                  {"p10_us", result.times.p10_us},
                  {"p90_us", result.times.p90_us},
@@ -68,8 +77,9 @@ void Report::print_means() const {
   for (const auto& [name, shares] : shares_of_floor_) {
     double logarithms = 0;
     for (const double share : shares) logarithms += std::log(share);
-    fmt::print("{}: {:.1f}% of the floor, the geometric mean of {} cells\n", name,
-               std::exp(logarithms / static_cast<double>(shares.size())), shares.size());
+    fmt::print("{}: {:.1f}% of the floor, the geometric mean of {} cells; the worst is {:.1f}%\n",
+               name, std::exp(logarithms / static_cast<double>(shares.size())), shares.size(),
+               std::ranges::min(shares));
   }
 }
 

@@ -11,7 +11,6 @@ using runtime::check;
 
 constexpr std::size_t kRotatedBytes = 256 << 20;  // five times an H100's L2
 constexpr std::size_t kMostCopies = 4096;
-constexpr int kCalls = 96;  // enough to make the launch of the graph itself negligible
 constexpr int kReplays = 7;
 
 struct TimingDriver {
@@ -50,10 +49,15 @@ int copies_for(std::size_t bytes_per_call) {
       std::clamp<std::size_t>(device::ceil_div(kRotatedBytes, bytes_per_call), 2, kMostCopies));
 }
 
-Times time_in_graph(int copies, bool long_calls, const std::function<void(int, Stream)>& enqueue) {
+int calls_for(std::size_t bytes_per_call, std::int64_t matmul_tokens) {
+  if (matmul_tokens >= 1024) return 4;
+  return bytes_per_call < 80 << 20 ? 96 : 24;
+}
+
+Times time_in_graph(int copies, int least_calls, const std::function<void(int, Stream)>& enqueue) {
   const TimingDriver& api = timing_driver();
   // A whole number of rounds, so that the rotation also holds from one replay to the next.
-  const int calls = device::round_up(long_calls ? 4 : kCalls, copies);
+  const int calls = device::round_up(least_calls, copies);
   testing::GraphStream& stream = timing_stream();
   enqueue(0, stream.get());
   stream.wait();

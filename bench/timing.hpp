@@ -17,9 +17,12 @@ Times summarize(std::vector<double> samples_us);
 // How many copies of a call's data it takes so that no call finds its own in L2.
 int copies_for(std::size_t bytes_per_call);
 
+// Enough calls to make the launch of the graph itself negligible.
+int calls_for(std::size_t bytes_per_call, std::int64_t matmul_tokens = 0);
+
 // Captures the calls in one graph, replays it 7 times, and gives the time of one call.
 // `enqueue` gets the number of the copy to use.
-Times time_in_graph(int copies, bool long_calls, const std::function<void(int, Stream)>& enqueue);
+Times time_in_graph(int copies, int least_calls, const std::function<void(int, Stream)>& enqueue);
 
 // Copies of one tensor in device memory.
 class Copies {

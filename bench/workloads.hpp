@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <set>
 
 #include "cell.hpp"
@@ -15,8 +14,7 @@ struct Workload {
   std::set<std::string> resident;  // small tensors that all calls share; the others rotate
   std::size_t read_bytes = 0;      // what the floor must move
   std::size_t written_bytes = 0;
-  std::function<double(const Workload&, const HostTensors& outputs)> error{};
-  double allowed_error = 0;
+  int reads = 1;  // how often the floor reads its input
 };
 
 Fusion fusion_of(const Cell& cell);

@@ -57,7 +57,7 @@ add_suites(emulated ${device_suites})
 
 find_program(QFUSE_COMPUTE_SANITIZER compute-sanitizer HINTS "${QFUSE_CUDA_INCLUDE}/../bin")
 if(QFUSE_COMPUTE_SANITIZER)
-  foreach(tool memcheck racecheck)
+  foreach(tool memcheck racecheck synccheck)
     add_test(NAME gpu.${tool}
              COMMAND "${QFUSE_COMPUTE_SANITIZER}" --tool ${tool} --error-exitcode 1 --report-api-errors no
                      $<TARGET_FILE:qfuse-gpu-tests> --test-suite-exclude=full_size,model)

@@ -31,7 +31,7 @@ struct Value {
 };
 
 /// A quantized tensor inside a fusion. Under the name `w`, a program sees it as the tensors
-/// `w.packed`, `w.scales` and, for NVFP4, `w.global_scale`. An empty name leaves out the prefix.
+/// `w.packed`, `w.scales` and what else its format has. An empty name leaves out the prefix.
 struct Quantized {
   Format format() const;
   Shape shape() const;  ///< of the elements, not of their bytes

@@ -4,8 +4,10 @@
 #include <optional>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "qfuse/fusion.hpp"
+#include "qfuse/offsets.hpp"
 
 namespace qfuse {
 
@@ -38,9 +40,29 @@ Value silu(const Value& x);
 Value gelu(const Value& x);
 Value gelu_tanh(const Value& x);
 
+/// Each reduces x [..., K] to [..., 1]. A sum has the same bits for every plan, and on the CPU.
+Value row_sum(const Value& x);
+Value row_mean(const Value& x);
+Value row_max(const Value& x);
+Value row_min(const Value& x);
+
+/// Shorthand for cast(y * rsqrt(row_mean(y * y) + epsilon), x.dtype()) * weight, with y = x in f32.
+Value rms_norm(const Value& x, const Value& weight, double epsilon = 1e-6);
+
+/// The columns from `begin` up to `end` of x [..., K].
+Value slice(const Value& x, std::int64_t begin, std::int64_t end);
+
+/// Cuts the columns of x [..., K] into equal slices.
+std::vector<Value> split(const Value& x, int parts);
+
+/// The rows of x [T, K] that i32 `indices` [M] name, as [M, K].
+Value gather(const Value& x, const Value& indices);
+
 struct QuantizeOptions {
   /// NVFP4's multiplier, 2688 / amax, as one f32. By default it is computed from the input.
   std::optional<Value> global_scale{};
+  /// What nested statistics take off each scale, as one f32. By default it is their mean.
+  std::optional<Value> nested_offset{};
 };
 
 Quantized quantize(const Value& x, Format format, const QuantizeOptions& options = {});
@@ -49,18 +71,24 @@ Value dequantize(const Quantized& x, DType dtype);
 struct GroupedOptions {
   /// As for quantize, or f32 [E] with one for each group.
   std::optional<Value> global_scale{};
-  /// i32 [E]: each group's first row in the padded scales. By default groups follow one another.
+  /// Like the offsets, for the rows of the padded scales. By default groups follow one another.
   std::optional<Value> output_offsets{};
+  OffsetConvention convention = OffsetConvention::Starts;
 };
 
 /// Quantizes x [M, K], whose rows are sorted by group, and gives its scales the grouped layout.
-/// `offsets` is i32 [E]: the first row of each group.
+/// By default `offsets` is i32 [E]: the first row of each group.
 Quantized grouped_block_quantize(const Value& x, Format format, const Value& offsets,
                                  const GroupedOptions& options = {});
 
+/// An input of the fusion that `offsets` belongs to, with the tensors that the op above gives.
+Quantized grouped_input(std::string name, Format format, Shape shape, const Value& offsets,
+                        const GroupedOptions& options = {});
+
 /// Moves existing u8 scales [M, C] into the grouped layout.
 Value preprocess_grouped_scales(const Value& scales, const Value& offsets,
-                                const std::optional<Value>& output_offsets = {});
+                                const std::optional<Value>& output_offsets = {},
+                                OffsetConvention convention = OffsetConvention::Starts);
 
 /// x [..., K] times the transpose of weight [N, K]. The result has x's dtype by default.
 Value matmul(const Value& x, const Quantized& weight, std::optional<DType> dtype = {});

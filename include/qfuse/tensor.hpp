@@ -19,7 +19,9 @@ struct Tensor {
   const void* data = nullptr;
   DType dtype = DType::F32;
   Extents shape;
-  Extents strides{};  ///< in elements; if given, they must be those of a dense tensor
+  /// In elements; dense if left out. The rows of a float input may lie any multiple of 16 bytes
+  /// apart.
+  Extents strides{};
 };
 
 using Tensors = std::vector<Tensor>;

@@ -58,4 +58,10 @@ QFUSE_CONSTEXPR T round_up(T value, U multiple) {
   return ceil_div(value, multiple) * multiple;
 }
 
+QFUSE_CONSTEXPR int next_power_of_two(int value) {
+  int power = 1;
+  while (power < value) power *= 2;
+  return power;
+}
+
 }  // namespace qfuse::device

@@ -16,22 +16,6 @@ QFUSE_DEVICE float reduce_lanes(float value, Combine combine) {
   return value;
 }
 
-// Every thread gets the maximum of its aligned run of `Run` threads. NaN wins.
-template <int Run, int Threads>
-QFUSE_DEVICE float max_of_threads(float value) {
-  value = reduce_lanes<lesser(Run, kWarpSize)>(value, max_nan);
-  if constexpr (Run > kWarpSize) {
-    constexpr int kWarpsPerRun = Run / kWarpSize;
-    __shared__ float warp_maxima[Threads / kWarpSize];
-    if (lane_index() == 0) warp_maxima[warp_index()] = value;
-    sync_block();
-    value = warp_maxima[warp_index() / kWarpsPerRun * kWarpsPerRun + lane_index() % kWarpsPerRun];
-    sync_block();
-    value = reduce_lanes<kWarpsPerRun>(value, max_nan);
-  }
-  return value;
-}
-
 QFUSE_DEVICE u32 inclusive_lane_sum(u32 value) {
   QFUSE_UNROLL
   for (int distance = 1; distance < kWarpSize; distance *= 2) {

@@ -35,10 +35,12 @@ QFUSE_DEVICE u32 rank_in_top_bits(u32 fixed_point, const Cells& cells) {
   return fixed_point + cells[static_cast<int>(fixed_point >> kCellShift)];
 }
 
-// The element whose code is the i-th nibble of a packed word, counted from the top.
-QFUSE_CONSTEXPR int element_of_nibble(int i) { return (kCodesPerWord - 1 - i) ^ 1; }
+inline constexpr int kNibbles = 8;
 
-struct Nf4Code {
+// The element whose code is the i-th nibble of a packed word, counted from the top.
+QFUSE_CONSTEXPR int element_of_nibble(int i) { return (kNibbles - 1 - i) ^ 1; }
+
+struct Nf4Code : PlainCode<4> {
   static constexpr bool kFirstInHighNibble = true;
   static constexpr float kExactMultiple = 1.0F;
 
@@ -63,7 +65,7 @@ struct Nf4Code {
   static QFUSE_DEVICE u32 encode(const float* x, float factor, const Cells& cells) {
     u32 word = 0;
     QFUSE_UNROLL
-    for (int i = 0; i < kCodesPerWord; ++i) {
+    for (int i = 0; i < kNibbles; ++i) {
       const float value = mul_ftz(x[element_of_nibble(i)], factor);
       const auto fixed_point = static_cast<u32>(ceil_to_i32(mul_rn(value, 0x1p31F)));
       word = shift_in_top_bits(word, rank_in_top_bits(fixed_point, cells), 4);
@@ -73,7 +75,7 @@ struct Nf4Code {
 };
 
 // Sign and magnitude. It is not E2M1: the smallest step and the bit order differ.
-struct Fp4Code {
+struct Fp4Code : PlainCode<4> {
   static constexpr bool kFirstInHighNibble = true;
   static constexpr float kExactMultiple = 12.0F;  // makes every value exact in 16 bits
 
@@ -96,7 +98,7 @@ struct Fp4Code {
     u32 ranks = 0;
     u32 signs = 0;
     QFUSE_UNROLL
-    for (int i = 0; i < kCodesPerWord; ++i) {
+    for (int i = 0; i < kNibbles; ++i) {
       // Adding zero clears the sign of -0.
       const float value = fma_rn(mul_ftz(x[element_of_nibble(i)], factor), 0x1p32F, 0.0F);
       ranks = shift_in_top_bits(ranks, rank_in_top_bits(ceil_to_u32(fabsf(value)), cells), 4);
@@ -109,28 +111,18 @@ struct Fp4Code {
 
 // Subnormals are flushed and the reciprocal is approximate, because bitsandbytes' bytes need both.
 template <class ElementCode>
-struct AbsmaxScaling {
+struct AbsmaxScaling : PlainScaling {
   using Code = ElementCode;
-  using Scale = float;
+  using Scale = F32;
 
-  static QFUSE_DEVICE BlockScaling<Scale> scaling(float largest, GlobalScale /*global*/) {
-    if (!is_finite(largest)) return {from_bits(kNanBits), 0.0F, 0};
-    if (largest < kSmallestNormalFloat) return {0.0F, 0.0F, 0};
-    return {largest, rcp_approx_ftz(largest), ~0U};
+  static QFUSE_DEVICE BlockScaling<Scale> scaling(Peaks peaks, float /*global*/) {
+    if (!is_finite(peaks.up)) return {{kNanBits}, 0.0F, 0};
+    if (peaks.up < kSmallestNormalFloat) return {{0}, 0.0F, 0};
+    return {narrow<F32>(peaks.up), rcp_approx_ftz(peaks.up), ~0U};
   }
 
-  static QFUSE_DEVICE float step(Scale scale, GlobalScale /*global*/) { return scale; }
+  static QFUSE_DEVICE float step(Scale scale, float /*global*/) { return widen(scale); }
   static QFUSE_DEVICE float decode(float value, float step) { return mul_ftz(value, step); }
-};
-
-template <int Block>
-struct Nf4 : AbsmaxScaling<Nf4Code> {
-  static constexpr int kBlock = Block;
-};
-
-template <int Block>
-struct Fp4 : AbsmaxScaling<Fp4Code> {
-  static constexpr int kBlock = Block;
 };
 
 }  // namespace qfuse::device

@@ -1,49 +1,97 @@
 // What all formats share. Kernels and the CPU reference use a format through these members:
 //
-//   Code       the 4-bit element: values(), kFirstInHighNibble, kExactMultiple, cells(), encode()
-//   Scale      how a block's scale is stored
-//   kBlock     elements per block
-//   scaling()  a block's largest magnitude -> BlockScaling
-//   step()     a stored scale -> what an element's value is multiplied by
-//   decode()   an element's value and its step -> the number it stands for
+//   Code           the element: kBits, kFirstInHighNibble, cells(), encode(), and up to four bits
+//                  values(), else decode()
+//   Scale          how a block's scale is stored
+//   kHasZeroPoint  whether a block also stores the code that stands for zero
+//   scaling()      a block's Peaks and the global scale -> BlockScaling
+//   step()         a stored scale and the global scale -> what an element's value is multiplied by
+//   decode()       an element's value and its step -> the number it stands for
+//
+// The global scale multiplies when encoding. It is 1 for the formats that have none.
 #pragma once
 
-#include "core/fault.cuh"
 #include "core/floats.cuh"
 
 namespace qfuse::device {
 
-inline constexpr int kCodesPerWord = 8;
+template <class Scaling, int Block>
+struct Blocked : Scaling {
+  static constexpr int kBlock = Block;
+};
 
-template <class Scale>
+template <class Code>
+inline constexpr int kCodesPerWord = 32 / Code::kBits;
+
+// How far a block reaches above and below zero; NaN if it holds one. Without a zero point only
+// the magnitudes count, and `up` is the largest.
+struct Peaks {
+  float up = 0.0F;
+  float down = 0.0F;
+};
+
+template <class Scale, class Factor = float>
 struct BlockScaling {
   Scale stored;
-  float factor;   // takes an input to the range of the codes
+  Factor factor;  // takes an input to the range of the codes
   u32 code_mask;  // zero where the codes would be meaningless
+  u8 zero_point = 0;
 };
 
-// The second-level scale. It multiplies when encoding.
-struct GlobalScale {
-  float value = 1.0F;
-  float inverse = 1.0F;
+// What most formats have in common.
+struct PlainScaling {
+  static constexpr bool kHasZeroPoint = false;
+  static QFUSE_DEVICE float decode(float value, float step) { return mul_rn(value, step); }
 };
 
-QFUSE_DEVICE GlobalScale checked_global_scale(float value, Fault* status) {
-  const float inverse = rcp_rn(value);
-  if (!(value > 0.0F && is_finite(value) && is_finite(inverse))) *status = Fault::GlobalScale;
-  return {value, inverse};
+// What most codes have in common.
+template <int Bits>
+struct PlainCode {
+  static constexpr int kBits = Bits;
+  static constexpr bool kFirstInHighNibble = false;
+  static QFUSE_CONSTEXPR Array<u32, 1> cells() { return {}; }
+};
+
+// Finite and positive, with a finite inverse.
+QFUSE_DEVICE bool is_usable_global_scale(float scale) {
+  return scale > 0x1p-128F && scale <= kLargestFloat;
 }
 
 template <class Code>
-QFUSE_TABLE Array<float, 16> kCodeValues = Code::values();
+QFUSE_TABLE decltype(Code::values()) kCodeValues = Code::values();
 
+// The table that a code's encode() looks up.
 template <class Code>
-QFUSE_TABLE Array<u32, kWarpSize> kCodeCells = Code::cells();
+QFUSE_TABLE decltype(Code::cells()) kCodeCells = Code::cells();
 
 // The code of element `index` in a little-endian run of packed bytes.
 template <class Code>
 QFUSE_DEVICE int code_in(u32 packed, int index) {
-  return static_cast<int>(packed >> (4 * (Code::kFirstInHighNibble ? index ^ 1 : index))) & 15;
+  const int place = Code::kFirstInHighNibble ? index ^ 1 : index;
+  return static_cast<int>(packed >> (Code::kBits * place)) & ((1 << Code::kBits) - 1);
+}
+
+// Gives a code's value. Kernels that decode whole chunks have a faster one.
+template <class Code>
+struct CodeValues {
+  QFUSE_DEVICE float operator[](int code) const {
+    if constexpr (Code::kBits <= 4) {
+      return kCodeValues<Code>[code];
+    } else {
+      return Code::decode(static_cast<u8>(code));
+    }
+  }
+};
+
+// The number that a code stands for.
+template <class Format, class Values>
+QFUSE_DEVICE float decoded(int code, [[maybe_unused]] u8 zero_point, float step,
+                           const Values& values) {
+  if constexpr (Format::kHasZeroPoint) {
+    return Format::decode(add_rn(values[code], -Format::Code::value(zero_point)), step);
+  } else {
+    return Format::decode(values[code], step);
+  }
 }
 
 }  // namespace qfuse::device

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/warp.cuh"
-#include "layout/swizzle.cuh"
+#include "layout/offsets.cuh"
 
 namespace qfuse::device {
 
@@ -11,30 +11,26 @@ struct OneGroup {
   static constexpr int kCount = 1;
   i32 rows;
 
-  QFUSE_DEVICE bool valid() const { return true; }
   QFUSE_DEVICE Group at(int /*index*/) const { return {0, 0, rows, 0}; }
   QFUSE_DEVICE Group find(i32 /*row*/) const { return at(0); }
+  QFUSE_DEVICE bool covers(i32 /*row*/) const { return true; }
 };
 
-// A checked copy of the offsets in shared memory. The whole thread block constructs it together.
-template <int Count, int Threads>
+// A checked copy of the offsets in shared memory. A kernel has at most one.
+template <int Count, int Threads, bool ListsFirst, bool ListsLast>
 class ExpertGroups {
  public:
   static constexpr int kCount = Count;
 
-  // Without `output_offsets`, each group's scales follow those of the group before.
-  QFUSE_DEVICE ExpertGroups(const i32* input_offsets, const i32* output_offsets, i32 rows,
-                            Fault* status) {
-    __shared__ Table table;
-    table_ = &table;
-
+  // The whole thread block calls this together, and must go no further if it gives false.
+  static QFUSE_DEVICE bool load(const i32* input_offsets, const i32* output_offsets, i32 rows,
+                                FaultReport& faults) {
+    const Offsets offsets{input_offsets, output_offsets, Count, ListsFirst, ListsLast, rows};
     Array<Group, kPerThread> mine;
     QFUSE_UNROLL
     for (int i = 0; i < kPerThread; ++i) {
       const int index = thread_index() * kPerThread + i;
-      mine[i] = {index, index < Count ? input_offsets[index] : rows,
-                 index + 1 < Count ? input_offsets[index + 1] : rows,
-                 output_offsets != nullptr && index < Count ? output_offsets[index] : 0};
+      mine[i] = index < Count ? offsets.group(index) : Group{index, 0, 0, 0};
     }
     if (output_offsets == nullptr) place_back_to_back(mine);
 
@@ -44,26 +40,21 @@ class ExpertGroups {
     for (int i = 0; i < kPerThread; ++i) {
       const Group group = mine[i];
       if (group.index >= Count) break;
-      const bool has_next = output_offsets != nullptr && group.index + 1 < Count;
-      const Fault fault = check_group(
-          group, has_next ? output_offsets[group.index + 1] : padded_row_capacity(rows, Count));
+      const Fault fault = offsets.check(group);
       inputs_valid &= fault != Fault::InputOffsets;
       outputs_valid &= fault != Fault::OutputOffsets;
-      table.first_rows[group.index] = group.first_row;
-      table.first_padded_rows[group.index] = group.first_padded_row;
+      table().first_rows[group.index] = group.first_row;
+      table().first_padded_rows[group.index] = group.first_padded_row;
+      if (group.index == Count - 1) table().first_rows[Count] = group.end_row;
     }
-    if (thread_index() == 0) table.first_rows[Count] = rows;
-
-    valid_ = sync_block_all(inputs_valid && outputs_valid);
-    if (!valid_)
-      *status = sync_block_all(inputs_valid) ? Fault::OutputOffsets : Fault::InputOffsets;
+    if (sync_block_all(inputs_valid && outputs_valid)) return true;
+    faults.note_if(true, sync_block_all(inputs_valid) ? Fault::OutputOffsets : Fault::InputOffsets);
+    return false;
   }
 
-  QFUSE_DEVICE bool valid() const { return valid_; }
-
   QFUSE_DEVICE Group at(int index) const {
-    return {index, table_->first_rows[index], table_->first_rows[index + 1],
-            table_->first_padded_rows[index]};
+    return {index, table().first_rows[index], table().first_rows[index + 1],
+            table().first_padded_rows[index]};
   }
 
   // Bisects for the last group that starts at or before `row`, which skips empty groups.
@@ -71,10 +62,13 @@ class ExpertGroups {
     int index = 0;
     QFUSE_UNROLL
     for (int left = Count; left > 1; left -= left / 2) {
-      if (table_->first_rows[index + left / 2] <= row) index += left / 2;
+      if (table().first_rows[index + left / 2] <= row) index += left / 2;
     }
     return at(index);
   }
+
+  // A listed last boundary may leave rows over.
+  QFUSE_DEVICE bool covers(i32 row) const { return !ListsLast || row < table().first_rows[Count]; }
 
  private:
   static constexpr int kPerThread = ceil_div(Count, Threads);
@@ -86,8 +80,13 @@ class ExpertGroups {
     alignas(16) u32 warp_totals[kBusyWarps];  // or a wide load of them would take in the above
   };
 
+  static QFUSE_DEVICE Table& table() {
+    __shared__ Table shared;
+    return shared;
+  }
+
   // A prefix sum of the padded sizes over the thread block.
-  QFUSE_DEVICE void place_back_to_back(Array<Group, kPerThread>& mine) const {
+  static QFUSE_DEVICE void place_back_to_back(Array<Group, kPerThread>& mine) {
     const bool busy = warp_index() < kBusyWarps;
     u32 next = 0;
     if (busy) {
@@ -95,14 +94,14 @@ class ExpertGroups {
       QFUSE_UNROLL
       for (int i = 0; i < kPerThread; ++i) total += mine[i].padded_rows();
       const u32 inclusive = inclusive_lane_sum(total);
-      if (lane_index() == kWarpSize - 1) table_->warp_totals[warp_index()] = inclusive;
+      if (lane_index() == kWarpSize - 1) table().warp_totals[warp_index()] = inclusive;
       next = inclusive - total;
     }
     sync_block();
     if (!busy) return;
     QFUSE_UNROLL
     for (int warp = 0; warp + 1 < kBusyWarps; ++warp) {
-      if (warp < warp_index()) next += table_->warp_totals[warp];
+      if (warp < warp_index()) next += table().warp_totals[warp];
     }
     QFUSE_UNROLL
     for (int i = 0; i < kPerThread; ++i) {
@@ -110,9 +109,6 @@ class ExpertGroups {
       next += mine[i].padded_rows();
     }
   }
-
-  Table* table_;
-  bool valid_;
 };
 
 }  // namespace qfuse::device

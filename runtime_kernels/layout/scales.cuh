@@ -22,6 +22,7 @@ QFUSE_DEVICE void preprocessGroupedMatmulInputSf(u8* swizzled, Scales scales, Gr
 
 struct LinearScales {
   struct Place {
+    static constexpr bool exists = true;
     i64 block;
     QFUSE_DEVICE int group_index() const { return 0; }
     QFUSE_DEVICE i64 offset() const { return block; }
@@ -31,7 +32,6 @@ struct LinearScales {
     }
   };
 
-  QFUSE_DEVICE bool valid() const { return true; }
   QFUSE_DEVICE Place locate(i64 block) const { return {block}; }
 
   template <int Threads>
@@ -46,6 +46,7 @@ struct SwizzledScales {
     Group group;
     i32 row;
     int column;
+    bool exists;  // a row outside every group has no scales
     QFUSE_DEVICE int group_index() const { return group.index; }
     QFUSE_DEVICE i64 offset() const {
       return swizzled_offset(group.padded_row(row), column, Columns);
@@ -56,12 +57,11 @@ struct SwizzledScales {
     }
   };
 
-  QFUSE_DEVICE bool valid() const { return groups.valid(); }
-
   QFUSE_DEVICE Place locate(i64 block) const {
     const auto row = static_cast<u32>(static_cast<u64>(block) / Columns);
     const auto column = static_cast<int>(static_cast<u32>(block) - row * Columns);
-    return {groups.find(static_cast<i32>(row)), static_cast<i32>(row), column};
+    return {groups.find(static_cast<i32>(row)), static_cast<i32>(row), column,
+            groups.covers(static_cast<i32>(row))};
   }
 
   // A GEMM reads whole atoms, and a stale NaN would spoil it. Zeroes one part of the rows that
@@ -76,13 +76,18 @@ struct SwizzledScales {
       const Group group = groups.at(static_cast<int>(atom / kAtomsPerRow));
       const auto live_rows = static_cast<int>(group.rows() % kAtomRows);
       if (live_rows == 0) continue;
-      auto* const words = reinterpret_cast<u32*>(
+      auto* const lines = reinterpret_cast<Words<4>*>(
           swizzled + swizzled_offset(group.padded_row(group.end_row - live_rows),
                                      atom % kAtomsPerRow * kAtomColumns, Columns));
+      // Line r of an atom holds the rows r, r + 32, r + 64 and r + 96.
+      Words<4>& line = lines[lane_index()];
+      if (lane_index() >= live_rows) {
+        line = {};
+        continue;
+      }
       QFUSE_UNROLL
-      for (int first = 0; first < kAtomRows; first += kWarpSize) {
-        const int word = first + lane_index();
-        if (row_of_atom_word(word) >= live_rows) words[word] = 0;
+      for (int word = 1; word < 4; ++word) {
+        if (lane_index() + 32 * word >= live_rows) line[word] = 0;
       }
     }
   }

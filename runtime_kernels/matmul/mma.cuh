@@ -18,8 +18,8 @@ class MmaMatmul {
 
   // Calls epilogue(token, row, product) once for each output.
   template <class Epilogue>
-  static QFUSE_DEVICE void run(const Activation* x, const u8* packed, const float* scales,
-                               i64 tokens, Epilogue epilogue) {
+  static QFUSE_DEVICE void run(const Activation* x, const u8* packed, const F32* scales, i64 tokens,
+                               Epilogue epilogue) {
     if (kLeadSteps >= kSteps) let_next_kernel_start();
     // Blocks that share weights are neighbours, so that all but one find them in L2.
     const auto token_blocks = static_cast<u32>(ceil_div(tokens, kTokens));

@@ -34,10 +34,10 @@ class SimtMatmul {
     };
     constexpr int kWholeK = Config::kK / kPass * kPass;
     for (int k = 0; k < kWholeK; k += kPass)
-      add_chunk(Chunk<kChunk, true>{k + lane_index() * kChunk, kChunk});
+      add_chunk(Chunk<kChunk, Fit::Whole>{k + lane_index() * kChunk, kChunk});
     if constexpr (kWholeK < Config::kK) {
       const int k = kWholeK + lane_index() * kChunk;
-      add_chunk(Chunk<kChunk, false>{k, lesser(Config::kK - k, int{kChunk})});
+      add_chunk(Chunk<kChunk, Fit::Ragged>::at(k, Config::kK - k));
     }
 
     float mine = 0.0F;
@@ -53,30 +53,25 @@ class SimtMatmul {
   static constexpr int kTokens = Config::kTokens;
 
   // With any other K, rows start in the middle of words, and lanes take single elements.
-  static constexpr int kChunk = Config::kK % kCodesPerWord == 0 ? kCodesPerWord : 1;
+  static constexpr int kChunk = Config::kK % 8 == 0 ? 8 : 1;
   static constexpr int kPass = kWarpSize * kChunk;
 
   template <class Weights, class C>
   static QFUSE_DEVICE Array<float, kChunk> load_weights(const Weights& weights, int row, C chunk) {
     chunk.first += i64{row} * Config::kK;
     if constexpr (kChunk == 1) {
-      return weights.gather(chunk, [](i64 index) { return index; });
+      return weights.gather(chunk, SameIndex{});
     } else {
-      const auto stored = weights.load(chunk);
-      Array<float, kChunk> decoded;
-      QFUSE_UNROLL
-      for (int i = 0; i < kChunk; ++i) decoded[i] = stored[i];
-      return decoded;
+      return weights.load(chunk).decode();
     }
   }
 
   template <class Activation, class C>
   static QFUSE_DEVICE auto load_activations(const Activation* token, C chunk) {
-    const auto same = [](i64 k) { return k; };
     if constexpr (kChunk == 1) {
-      return load_repeated(token, chunk, same);
+      return load_repeated(token, chunk, SameIndex{});
     } else {
-      return load_consecutive(token, chunk, same);
+      return load_consecutive(token, chunk, SameIndex{});
     }
   }
 };

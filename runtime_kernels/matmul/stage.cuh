@@ -60,7 +60,7 @@ struct alignas(128) Stage {
 // What one thread block multiplies: some rows of the stored weights, by some tokens.
 struct MatmulOperands {
   const u8* packed;
-  const float* scales;
+  const F32* scales;
   int first_row;
   int rows;
   const Words<4>* activations;  // of the first token
@@ -118,9 +118,9 @@ class StageLoader {
     });
     for_each_cell<kRows, S::kSpans>(from_.rows, first_k, [&](Cell cell, int more, bool exists) {
       const int row = from_.first_row + cell.row;
-      const float* const source = Config::kK % kBlock == 0
-                                      ? from_.scales + block_of(row, cell.k) + block_of(more, 0)
-                                      : from_.scales + block_of(row + more, cell.k);
+      const F32* const source = Config::kK % kBlock == 0
+                                    ? from_.scales + block_of(row, cell.k) + block_of(more, 0)
+                                    : from_.scales + block_of(row + more, cell.k);
       copy_async_4_if(
           exists, stage.scales + more / 16 * 16 + S::scale_slot(cell.row + more % 16, cell.column),
           source);

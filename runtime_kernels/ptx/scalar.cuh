@@ -76,4 +76,20 @@ QFUSE_DEVICE float widen_f16(u16 bits) {
   return wide;
 }
 
+#if __CUDA_ARCH__ >= 890
+#define QFUSE_HAS_E4M3_CONVERSIONS
+
+QFUSE_DEVICE u32 pack_e4m3_pair(float low, float high) {
+  u16 pair;
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+QFUSE_DEVICE float widen_e4m3(u8 code) {
+  u32 halves;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(u16{code}));
+  return widen_f16(static_cast<u16>(halves));
+}
+#endif
+
 }  // namespace qfuse::device

@@ -5,15 +5,35 @@
 
 namespace qfuse::device {
 
-// Only the last tile of a tensor has chunks that are not `Whole`, and only those check bounds.
-template <int Size, bool Whole>
+// What is known about a chunk before the kernel runs.
+enum class Fit {
+  Whole,        // inside the tensor, so it needs no check
+  WholeOrNone,  // the end of its row or tensor does not lie inside it
+  Ragged,       // the end of the tensor may
+  Unaligned,    // so may the end of its row, and it cannot move as a vector
+};
+
+template <int Size, Fit ChunkFit>
 struct Chunk {
   static constexpr int kSize = Size;
   i64 first;
   int live;  // elements inside the tensor
 
-  QFUSE_DEVICE bool full() const { return Whole || live == Size; }
-  QFUSE_DEVICE bool has(int element) const { return Whole || element < live; }
+  // `left` counts the elements from `first` to the end.
+  static QFUSE_DEVICE Chunk at(i64 first, i64 left) {
+    return {first, static_cast<int>(lesser<i64>(left, Size))};
+  }
+
+  QFUSE_DEVICE bool full() const { return ChunkFit != Fit::Unaligned && has(Size - 1); }
+  QFUSE_DEVICE bool has(int element) const {
+    return ChunkFit == Fit::Whole || (ChunkFit == Fit::WholeOrNone ? 0 : element) < live;
+  }
+
+  // Whether it is the first of a run, such as a row or a block.
+  template <int Run>
+  QFUSE_DEVICE bool begins() const {
+    return has(0) && u64(first) % Run == 0;
+  }
 };
 
 // Elements as they lie in memory. They are widened on use, so that loads stay in flight.
@@ -46,9 +66,11 @@ QFUSE_DEVICE Stored<T, C::kSize> load_scattered(const T* data, C chunk, IndexOf 
   return stored;
 }
 
+// `consecutive` is for what only the run shows, such as a stride.
 template <class T, class C, class IndexOf>
-QFUSE_DEVICE Stored<T, C::kSize> load_consecutive(const T* data, C chunk, IndexOf index_of) {
-  if (!chunk.full()) return load_scattered(data, chunk, index_of);
+QFUSE_DEVICE Stored<T, C::kSize> load_consecutive(const T* data, C chunk, IndexOf index_of,
+                                                  bool consecutive = true) {
+  if (!chunk.full() || !consecutive) return load_scattered(data, chunk, index_of);
   return *reinterpret_cast<const Stored<T, C::kSize>*>(data + index_of(chunk.first));
 }
 
@@ -56,6 +78,10 @@ template <class T, class C, class IndexOf>
 QFUSE_DEVICE Repeated<T> load_repeated(const T* data, C chunk, IndexOf index_of) {
   return {chunk.has(0) ? data[index_of(chunk.first)] : T{}};
 }
+
+struct SameIndex {
+  QFUSE_DEVICE i64 operator()(i64 index) const { return index; }
+};
 
 template <class T, class C>
 QFUSE_DEVICE void store_chunk(T* data, C chunk, const Array<float, C::kSize>& values) {
@@ -78,33 +104,10 @@ QFUSE_DEVICE void store_chunk(T* data, C chunk, const Array<float, C::kSize>& va
   }
 }
 
-// 4-bit codes, two to a byte.
-template <class C>
-using ChunkCodes = Words<C::kSize / 8>;
-
-template <class C>
-QFUSE_DEVICE ChunkCodes<C> load_codes(const u8* packed, C chunk) {
-  const u8* const bytes = packed + (chunk.first >> 1);
-  if (chunk.full()) return *reinterpret_cast<const ChunkCodes<C>*>(bytes);
-  ChunkCodes<C> codes{};
-  QFUSE_UNROLL
-  for (int i = 0; i < C::kSize / 2; ++i) {
-    if (chunk.has(2 * i)) codes[i / 4] |= u32{bytes[i]} << (8 * (i % 4));
-  }
-  return codes;
-}
-
-template <class C>
-QFUSE_DEVICE void store_codes(u8* packed, C chunk, const ChunkCodes<C>& codes) {
-  u8* const bytes = packed + (chunk.first >> 1);
-  if (chunk.full()) {
-    *reinterpret_cast<ChunkCodes<C>*>(bytes) = codes;
-    return;
-  }
-  QFUSE_UNROLL
-  for (int i = 0; i < C::kSize / 2; ++i) {
-    if (chunk.has(2 * i)) bytes[i] = static_cast<u8>(codes[i / 4] >> (8 * (i % 4)));
-  }
+// For a value that is the same all along a row.
+template <int Columns, class T, class C>
+QFUSE_DEVICE void store_per_row(T* data, C chunk, const Array<float, C::kSize>& values) {
+  if (chunk.template begins<Columns>()) data[u64(chunk.first) / Columns] = narrow<T>(values[0]);
 }
 
 }  // namespace qfuse::device

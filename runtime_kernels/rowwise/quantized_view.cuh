@@ -1,50 +1,83 @@
 // Reads a quantized tensor as numbers, an element or a chunk at a time.
 #pragma once
 
-#include "formats/format.cuh"
 #include "layout/scales.cuh"
 #include "rowwise/chunk.cuh"
+#include "rowwise/codes.cuh"
+#include "rowwise/global_scales.cuh"
 
 namespace qfuse::device {
 
-// Like Stored, decodes on use. The whole warp must index it together.
-template <class Format, int Size>
-struct StoredCodes {
-  Words<Size / kCodesPerWord> codes;
-  typename Format::Scale scale;
-  GlobalScale global;
-  LaneTable<float> values;
-
-  QFUSE_DEVICE float operator[](int i) const {
-    const int code = code_in<typename Format::Code>(codes[i / kCodesPerWord], i % kCodesPerWord);
-    return Format::decode(values[code], Format::step(scale, global));
+// Values up to four bits come from a table in the warp's registers.
+template <class Code>
+QFUSE_DEVICE auto warp_code_values() {
+  if constexpr (Code::kBits <= 4) {
+    return spread_over_lanes(kCodeValues<Code>);
+  } else {
+    return CodeValues<Code>{};
   }
-};
+}
 
-template <class Format, class Layout>
+// `Scales` is a pointer to the format's scales, or NestedScales.
+template <class Format, class Scales, class Layout, class GlobalScales>
 class QuantizedView {
- public:
   using Code = typename Format::Code;
-  using Scale = typename Format::Scale;
+  using Values = decltype(warp_code_values<Code>());
 
-  QFUSE_DEVICE QuantizedView(const u8* packed, const Scale* scales, Layout layout,
-                             GlobalScale global)
+  template <class T>
+  static T value_of(const T&);
+
+  // What decoding needs to know of a block.
+  struct Block {
+    decltype(value_of(Scales{}[0])) scale;
+    u8 zero_point;
+    float global_scale;
+
+    QFUSE_DEVICE float step() const { return Format::step(scale, global_scale); }
+  };
+
+ public:
+  // Decoding waits for the loads, so it is a step of its own, which the whole warp takes together.
+  template <int Size>
+  struct Loaded {
+    ChunkCodes<Code, Size> codes;
+    Block block;
+    Values values;
+
+    QFUSE_DEVICE Array<float, Size> decode() const {
+      constexpr int kPerWord = kCodesPerWord<Code>;
+      const float step = block.step();
+      Array<float, Size> numbers;
+      QFUSE_UNROLL
+      for (int i = 0; i < Size; ++i) {
+        const int code = code_in<Code>(codes.words[i / kPerWord], i % kPerWord);
+        numbers[i] = decoded<Format>(code, block.zero_point, step, values);
+      }
+      return numbers;
+    }
+  };
+
+  QFUSE_DEVICE QuantizedView(const u8* packed, Scales scales, const u8* zero_points, Layout layout,
+                             GlobalScales global_scales)
       : packed_(packed),
         scales_(scales),
+        zero_points_(zero_points),
         layout_(layout),
-        global_(global),
-        values_(spread_over_lanes(kCodeValues<Code>)) {}
+        global_scales_(global_scales),
+        values_(warp_code_values<Code>()) {}
 
-  QFUSE_DEVICE float operator[](i64 index) const {
-    const int code = code_in<Code>(packed_[index >> 1], static_cast<int>(index & 1));
-    return Format::decode(kCodeValues<Code>[code], Format::step(scale_of(index), global_));
+  QFUSE_DEVICE float operator[](u64 index) const {
+    constexpr int kPerByte = 8 / Code::kBits;
+    const int code = code_in<Code>(packed_[index / kPerByte], static_cast<int>(index % kPerByte));
+    const Block block = block_of(index);
+    return decoded<Format>(code, block.zero_point, block.step(), CodeValues<Code>{});
   }
 
   template <class C>
-  QFUSE_DEVICE StoredCodes<Format, C::kSize> load(C chunk) const {
+  QFUSE_DEVICE Loaded<C::kSize> load(C chunk) const {
     static_assert(Format::kBlock % C::kSize == 0);
-    return {load_codes(packed_, chunk), chunk.has(0) ? scale_of(chunk.first) : Scale{}, global_,
-            values_};
+    return {ChunkCodes<Code, C::kSize>::load(packed_, chunk),
+            block_of(chunk.has(0) ? chunk.first : 0), values_};
   }
 
   // For elements that do not fill whole words: `index_of` maps an index of the kernel's shape to
@@ -60,15 +93,26 @@ class QuantizedView {
   }
 
  private:
-  QFUSE_DEVICE Scale scale_of(i64 index) const {
-    return scales_[layout_.locate(u64(index) / Format::kBlock).offset()];
+  QFUSE_DEVICE Block block_of(u64 index) const {
+    const auto place = layout_.locate(index / Format::kBlock);
+    if (!place.exists) return {{}, 0, 1.0F};
+    return {scales_[place.offset()], Format::kHasZeroPoint ? zero_points_[place.offset()] : u8{},
+            global_scales_.of_group(place.group_index(), true)};
   }
 
   const u8* packed_;
-  const Scale* scales_;
+  Scales scales_;
+  const u8* zero_points_;
   Layout layout_;
-  GlobalScale global_;
-  LaneTable<float> values_;
+  GlobalScales global_scales_;
+  Values values_;
 };
+
+template <class Format, class Scales, class Layout, class GlobalScales>
+QFUSE_DEVICE QuantizedView<Format, Scales, Layout, GlobalScales> view_as(
+    const u8* packed, Scales scales, const u8* zero_points, Layout layout,
+    GlobalScales global_scales) {
+  return {packed, scales, zero_points, layout, global_scales};
+}
 
 }  // namespace qfuse::device

@@ -11,11 +11,11 @@ class ScaleWriter : public Sink {
  public:
   QFUSE_DEVICE ScaleWriter(u8* swizzled, Layout layout) : swizzled_(swizzled), layout_(layout) {}
 
-  QFUSE_DEVICE bool valid() const { return layout_.valid(); }
-
   template <class Scales, class C>
   QFUSE_DEVICE void consume(Scales scales, C chunk) {
-    if (chunk.has(0)) layout_.locate(chunk.first).store(swizzled_, scales);
+    if (!chunk.has(0)) return;
+    const auto place = layout_.locate(chunk.first);
+    if (place.exists) place.store(swizzled_, scales);
   }
 
   QFUSE_DEVICE void finish_tile(u32 tile, u32 tiles) {
@@ -28,8 +28,9 @@ class ScaleWriter : public Sink {
 };
 
 // A chunk is one scale, or the four that share a word in both layouts.
-template <class Config, class Layout>
-QFUSE_DEVICE void run_relayout(i64 count, const u8* linear, u8* swizzled, Layout layout) {
+template <class Config, class Layout, class Start>
+QFUSE_DEVICE void run_relayout(i64 count, const u8* linear, u8* swizzled, Layout layout,
+                               Start start) {
   const auto load = [=](auto chunk) {
     if constexpr (Config::kChunkSize == 1) {
       return chunk.has(0) ? linear[chunk.first] : u8{};
@@ -38,7 +39,7 @@ QFUSE_DEVICE void run_relayout(i64 count, const u8* linear, u8* swizzled, Layout
     }
   };
   run_rowwise<Config>(
-      count, load, [](auto scales, auto /*chunk*/) { return scales; },
+      count, load, start, [](auto scales, auto /*chunk*/) { return scales; },
       ScaleWriter<Config, Layout>(swizzled, layout));
 }
 

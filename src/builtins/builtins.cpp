@@ -16,18 +16,21 @@ std::optional<Value> add_input(Fusion& fusion, const char* name,
 }
 
 Quantized add_quantized_input(Fusion& fusion, const char* name, Format format,
-                              const InputType& input,
-                              const std::optional<InputType>& global_scale) {
+                              const InputType& input, const std::optional<InputType>& global_scale,
+                              const std::optional<InputType>& nested_offset = {}) {
   const Value x = add_input(fusion, name, input);
-  return qfuse::quantize(x, format, {add_input(fusion, "global_scale", global_scale)});
+  return qfuse::quantize(x, format,
+                         {add_input(fusion, "global_scale", global_scale),
+                          add_input(fusion, "nested_offset", nested_offset)});
 }
 
 }  // namespace
 
-Fusion quantize(Format format, const InputType& input,
-                const std::optional<InputType>& global_scale) {
+Fusion quantize(Format format, const InputType& input, const std::optional<InputType>& global_scale,
+                const std::optional<InputType>& nested_offset) {
   Fusion fusion;
-  fusion.output("", add_quantized_input(fusion, "input", format, input, global_scale));
+  fusion.output("",
+                add_quantized_input(fusion, "input", format, input, global_scale, nested_offset));
   return fusion;
 }
 
@@ -36,7 +39,8 @@ Fusion grouped_quantize(Format format, const GroupedInputs& inputs) {
   const Value x = add_input(fusion, "input", inputs.input);
   const Value offsets = add_input(fusion, "input_offsets", inputs.input_offsets);
   const GroupedOptions options{add_input(fusion, "global_scale", inputs.global_scale),
-                               add_input(fusion, "output_offsets", inputs.output_offsets)};
+                               add_input(fusion, "output_offsets", inputs.output_offsets),
+                               inputs.convention};
   fusion.output("", grouped_block_quantize(x, format, offsets, options));
   return fusion;
 }

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "qfuse/fusion.hpp"
+#include "qfuse/offsets.hpp"
 
 namespace qfuse::builtins {
 
@@ -12,22 +13,23 @@ struct InputType {
   Shape shape;
 };
 
-// A quantized output or input has no name prefix: "packed", "scales", "global_scale".
+// A quantized output or input has no name prefix: "packed", "scales", and so on.
 
-// input, global_scale -> packed, scales. Without `global_scale`, NVFP4 gives the one it computed.
-Fusion quantize(Format format, const InputType& input,
-                const std::optional<InputType>& global_scale);
+// input, global_scale, nested_offset -> packed, scales, ... What is left out is computed.
+Fusion quantize(Format format, const InputType& input, const std::optional<InputType>& global_scale,
+                const std::optional<InputType>& nested_offset = {});
 
 struct GroupedInputs {
   InputType input;
   InputType input_offsets;
   std::optional<InputType> output_offsets;
   std::optional<InputType> global_scale;
+  OffsetConvention convention = OffsetConvention::Starts;
 };
 
 Fusion grouped_quantize(Format format, const GroupedInputs& inputs);
 
-// packed, scales, global_scale -> output
+// packed, scales, ... -> output
 Fusion dequantize(Format format, const InputType& output);
 
 struct MatmulInputs {

@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 
+#include "cli/format_flags.hpp"
 #include "qfuse/options.hpp"
 #include "support/fail.hpp"
 
@@ -27,6 +28,23 @@ void add_assignments(CLI::App& app, const std::string& flag, Map& map, const std
       ->delimiter(',')
       ->allow_extra_args(false)
       ->type_name("NAME=N,...");
+}
+
+constexpr const char* kFormatHelp = "nf4, fp4, nvfp4, mxfp4, mxfp8, int4 or int2";
+
+inline void add_format_flags(CLI::App& app, FormatFlags& flags) {
+  app.add_option("--block", flags.block,
+                 "Elements that share a scale: 64 for nf4 and fp4; 128 for int4 and int2, which "
+                 "also take 'row'")
+      ->transform(CLI::Transformer(std::map<std::string, int>{{"row", kWholeRow}}).description(""));
+  app.add_flag("--nested", flags.nested, "Quantize the scales of nf4 or fp4 too");
+  app.add_flag("--symmetric", flags.symmetric, "Give int4 or int2 no zero points");
+  app.add_option("--scale-rule", flags.scale_rule,
+                 "round-up (default) or floor, for mxfp4 and mxfp8");
+}
+
+inline void add_layout_flag(CLI::App& app, FormatFlags& flags) {
+  app.add_option("--scale-layout", flags.scale_layout, "linear (default) or swizzled");
 }
 
 inline void add_compile_flags(CLI::App& app, CompileOptions& options) {

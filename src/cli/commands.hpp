@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/format_flags.hpp"
 #include "qfuse/options.hpp"
 #include "qfuse/shape.hpp"
 
@@ -14,8 +15,8 @@ namespace qfuse::cli {
 struct FusionFlags {
   std::string fusion;
   std::optional<std::string> format;
-  std::optional<int> block;
-  std::optional<std::string> scale_layout;
+  FormatFlags format_flags;
+  std::optional<std::string> offsets;
   std::optional<std::string> dtype;
   std::optional<std::int64_t> m;
   std::optional<std::int64_t> n;
@@ -35,7 +36,7 @@ struct FileFlags {
 
 void run(const FusionFlags& flags, const FileFlags& files);
 void dump(const FusionFlags& flags, const std::string& emit, const std::string& output);
-void quantize_file(const FileFlags& files, const std::string& format, std::optional<int> block);
+void quantize_file(const FileFlags& files, Format format);
 void dequantize_file(const FileFlags& files);
 void show_info();
 void show_file_info(const std::string& path);

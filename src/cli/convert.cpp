@@ -45,18 +45,19 @@ std::optional<std::string> why_copied(std::string_view name, const io::StoredTyp
   if (type.shape.size() != 2) return "not 2-D";
   if (!is_float(dtype_of(type).value_or(DType::U8))) return "not bf16, f16 or f32";
   if (type.shape[0] == 0 || type.shape[1] == 0) return "empty";
-  if (info(format).blocks_stay_in_rows && type.shape[1] % format.block != 0) {
-    return fmt::format("K is not a multiple of {}", format.block);
+  if (type.shape[1] % row_multiple(format) != 0) {
+    return fmt::format("K is not a multiple of {}", row_multiple(format));
   }
   return protected_role(name.substr(0, name.size() - kWeightSuffix.size()));
 }
 
 // A block with NaN or Inf has a NaN scale.
-bool has_nan_scale(Format format, const HostTensor& scales) {
+bool has_nan_scale(Format format, const HostTensors& parts) {
+  const HostTensor& scales = parts.at(format.nested ? "nested_scales" : "scales");
   bool found = false;
   with_scaling(format, [&]<class Scaling>(Scaling) {
     found = std::ranges::any_of(elements_of<typename Scaling::Scale>(scales.bytes()),
-                                [](auto scale) { return std::isnan(Scaling::step(scale, {})); });
+                                [](auto scale) { return std::isnan(Scaling::step(scale, 1)); });
   });
   return found;
 }
@@ -117,9 +118,7 @@ std::set<std::string> keys_of(const std::vector<io::FoundWeight>& weights) {
 
 }  // namespace
 
-void quantize_file(const FileFlags& files, const std::string& format_name,
-                   std::optional<int> block) {
-  const Format format = format_named(format_name, block);
+void quantize_file(const FileFlags& files, Format format) {
   Conversion job(files);
   const std::set<std::string> quantized = keys_of(find_quantized_weights(job.input));
   std::map<std::string, std::vector<std::string>> skipped;
@@ -130,7 +129,8 @@ void quantize_file(const FileFlags& files, const std::string& format_name,
       job.copy(name);
       skipped[*reason].push_back(name);
     } else {
-      job.weights.push_back({name, format, *dtype_of(tensor.type), tensor.type.shape});
+      const DType dtype = *dtype_of(tensor.type);
+      job.weights.push_back({name, for_source(format, dtype), dtype, tensor.type.shape});
       io::layout_of(format).declare(job.weights.back(), job.contents, job.metadata);
     }
   }
@@ -140,7 +140,7 @@ void quantize_file(const FileFlags& files, const std::string& format_name,
     HostTensors inputs;
     inputs.emplace("input", job.input.load(weight.name));
     const HostTensors parts = backend.run(builtins::quantize(format, type_of(weight), {}), inputs);
-    if (has_nan_scale(format, parts.at("scales"))) fail("it holds NaN or Inf");
+    if (has_nan_scale(weight.format, parts)) fail("it holds NaN or Inf");
     io::layout_of(format).write(weight, parts, output);
   });
   for (const auto& [reason, names] : skipped) {
@@ -167,7 +167,7 @@ void dequantize_file(const FileFlags& files) {
         name.ends_with("_proj_blocks")) {
       fail(
           "tensor '{}' belongs to a quantized layout that qfuse does not read; it reads "
-          "bitsandbytes NF4 and FP4, and compressed-tensors NVFP4",
+          "bitsandbytes NF4 and FP4, and compressed-tensors NVFP4, MXFP4, MXFP8, INT4 and INT2",
           name);
     }
     job.copy(name);

@@ -2,6 +2,7 @@
 
 #include "builtins/builtins.hpp"
 #include "formats/formats.hpp"
+#include "formats/offsets.hpp"
 #include "ir/graph.hpp"
 #include "support/fail.hpp"
 
@@ -41,12 +42,18 @@ class InputTypes {
   }
 
   InputType rows(const std::string& name) const { return required(name, floats({"m", k()})); }
-  InputType offsets() const { return {DType::I32, {flags_.groups.value_or(kDefaultGroups)}}; }
+  OffsetConvention convention() const {
+    return offset_convention_named(flags_.offsets.value_or("starts"));
+  }
+  InputType offsets() const {
+    return {DType::I32,
+            {flags_.groups.value_or(kDefaultGroups) + info(convention()).extra_entries()}};
+  }
   std::int64_t n() const { return flags_.n.value_or(kDefaultWidth); }
   std::int64_t k() const { return flags_.k.value_or(kDefaultWidth); }
 
   std::optional<InputType> global_scale(Format format) const {
-    if (!info(format).has_global_scale || flags_.compute_global_scale) return {};
+    if (!info(format).has_global_scale() || flags_.compute_global_scale) return {};
     return optional("global_scale", {DType::F32, {1}}, true);
   }
 
@@ -56,23 +63,23 @@ class InputTypes {
 };
 
 Format format_from(const FusionFlags& flags, const char* usual) {
-  Format format = format_named(flags.format.value_or(usual), flags.block);
-  if (flags.scale_layout) format.layout = scale_layout_named(*flags.scale_layout);
-  return format;
+  return flags.format_flags.applied_to(flags.format.value_or(usual));
 }
 
 std::optional<Fusion> builtin_from(const FusionFlags& flags, const io::SafetensorsReader* file) {
   const InputTypes types(flags, file);
   if (flags.fusion == "quantize") {
     const Format format = format_from(flags, "nf4");
-    return builtins::quantize(format, types.rows("input"), types.global_scale(format));
+    return builtins::quantize(
+        format, types.rows("input"), types.global_scale(format),
+        format.nested ? types.optional("nested_offset", {DType::F32, {1}}, false) : std::nullopt);
   }
   if (flags.fusion == "grouped-quantize") {
     const Format format = format_from(flags, "nvfp4");
     return builtins::grouped_quantize(
-        format,
-        {types.rows("input"), types.required("input_offsets", types.offsets()),
-         types.optional("output_offsets", types.offsets(), false), types.global_scale(format)});
+        format, {types.rows("input"), types.required("input_offsets", types.offsets()),
+                 types.optional("output_offsets", types.offsets(), false),
+                 types.global_scale(format), types.convention()});
   }
   if (flags.fusion != "matmul") return {};
   const Format format = format_from(flags, "nf4");
@@ -91,7 +98,7 @@ Fusion read_fusion_file(const FusionFlags& flags) {
         "matmul",
         flags.fusion);
   }
-  if (flags.format || flags.block || flags.scale_layout || flags.dtype || flags.bias ||
+  if (flags.format || flags.format_flags.any() || flags.offsets || flags.dtype || flags.bias ||
       flags.compute_global_scale) {
     fail("'{}' is a file, which sets its own formats and dtypes; those flags are for built-ins",
          flags.fusion);

@@ -10,17 +10,19 @@ struct Flags {
   std::string emit = "cuda";
 };
 
-void add_format_flags(CLI::App& command, FusionFlags& flags) {
-  command.add_option("--format", flags.format, "nf4, fp4 or nvfp4");
-  command.add_option("--block", flags.block, "Elements that share a scale (64 for nf4 and fp4)");
+void add_format(CLI::App& command, FusionFlags& flags) {
+  command.add_option("--format", flags.format, kFormatHelp);
+  add_format_flags(command, flags.format_flags);
 }
 
 void add_fusion_flags(CLI::App& command, FusionFlags& flags) {
   command
       .add_option("FUSION", flags.fusion, "A JSON file, or quantize, grouped-quantize or matmul")
       ->required();
-  add_format_flags(command, flags);
-  command.add_option("--scale-layout", flags.scale_layout, "linear (default) or swizzled");
+  add_format(command, flags);
+  add_layout_flag(command, flags.format_flags);
+  command.add_option("--offsets", flags.offsets,
+                     "How groups are listed: starts (default), vllm or pytorch");
   command.add_option("--dtype", flags.dtype, "bf16 (default), f16 or f32; run uses its inputs'");
   command.add_option("-m", flags.m, "Rows (16); run uses its inputs' sizes");
   command.add_option("-n", flags.n, "Weight rows (4096)");
@@ -42,10 +44,12 @@ void add_file_flags(CLI::App& command, const char* input_flag, FileFlags& files)
 void add_commands(CLI::App& app, Flags& flags) {
   CLI::App* command = app.add_subcommand("quantize", "Quantize the linear weights of a file");
   add_file_flags(*command, "IN", flags.files);
-  add_format_flags(*command, flags.fusion);
+  add_format(*command, flags.fusion);
   command->get_option("--format")->required();
-  command->callback(
-      [&] { quantize_file(flags.files, flags.fusion.format.value_or(""), flags.fusion.block); });
+  command->callback([&] {
+    quantize_file(flags.files,
+                  flags.fusion.format_flags.applied_to(flags.fusion.format.value_or("")));
+  });
 
   command = app.add_subcommand("dequantize", "Turn a file's quantized weights back into floats");
   add_file_flags(*command, "IN", flags.files);

@@ -12,8 +12,15 @@ namespace qfuse::codegen {
 
 enum class Special { ElementCount, RowCount, StatusWord };
 
+// The elements between the rows of a strided input.
+struct RowGap {
+  ir::NodeId input;
+
+  bool operator==(const RowGap&) const = default;
+};
+
 // A kernel takes one struct of 8-byte fields. A string is the size of that symbol.
-using Argument = std::variant<ir::Buffer, std::string, Special>;
+using Argument = std::variant<ir::Buffer, std::string, RowGap, Special>;
 
 constexpr std::size_t kMaxArguments = 512;
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "formats/dtypes.hpp"
-#include "formats/formats.hpp"
 
 namespace qfuse::codegen {
 namespace {
@@ -25,15 +24,19 @@ std::string_view port_name(const ir::Graph& graph, ir::Buffer buffer) {
     const auto port = std::ranges::find(*ports, buffer, &ir::Port::buffer);
     if (port != ports->end()) return port->name;
   }
-  return buffer.part == ir::Part::Scales ? "scales" : "";
+  return graph[buffer.node].type.format ? name_of(buffer.part) : "";
 }
+
+}  // namespace
 
 std::string float_literal(float value) {
   const std::string digits = fmt::to_string(value);
   return digits + (digits.find_first_of(".e") == std::string::npos ? ".0F" : "F");
 }
 
-}  // namespace
+bool KernelWriter::computes(ir::NodeId id) const {
+  return std::ranges::binary_search(segment().computed, id);
+}
 
 std::string KernelWriter::argument(Argument argument, std::string_view type, std::string name) {
   const auto found = std::ranges::find(source_.arguments, argument);
@@ -49,12 +52,11 @@ std::string KernelWriter::argument(Argument argument, std::string_view type, std
 }
 
 std::string KernelWriter::buffer_argument(ir::Buffer buffer, std::string_view qualifier) {
-  const bool scales = buffer.part == ir::Part::Scales;
-  const DType dtype = graph_.dtype_of(buffer);
-  const std::string_view type = scales && dtype == DType::F32 ? "float" : info(dtype).device_type;
-  return argument(buffer, fmt::format("{}{}*", qualifier, type),
-                  fmt::format("{}{}{}", scales ? "s" : "t", buffer.node,
-                              identifier_suffix(port_name(graph_, buffer))));
+  const std::string prefix =
+      buffer.part == Part::Data ? "t" : fmt::format("p{}_", static_cast<int>(buffer.part));
+  return argument(
+      buffer, fmt::format("{}{}*", qualifier, info(graph_.dtype_of(buffer)).device_type),
+      fmt::format("{}{}{}", prefix, buffer.node, identifier_suffix(port_name(graph_, buffer))));
 }
 
 std::string KernelWriter::input(ir::Buffer buffer) { return buffer_argument(buffer, "const "); }
@@ -63,7 +65,20 @@ std::string KernelWriter::element_count() {
   return argument(Special::ElementCount, "i64", "elements");
 }
 std::string KernelWriter::row_count() { return argument(Special::RowCount, "i64", "rows"); }
-std::string KernelWriter::status() { return argument(Special::StatusWord, "Fault*", "status"); }
+
+std::string KernelWriter::faults() {
+  fault_report_ =
+      fmt::format("  FaultReport faults({});\n", argument(Special::StatusWord, "Fault*", "status"));
+  return "faults";
+}
+
+std::string KernelWriter::row_gap(ir::NodeId input) {
+  return argument(RowGap{input}, "i64", fmt::format("row_gap{}", input));
+}
+
+std::string KernelWriter::extent(const Dim& dim) {
+  return dim.is_fixed() ? fmt::to_string(dim.constant) : size(dim.symbol);
+}
 
 std::string KernelWriter::size(const std::string& symbol) {
   return argument(symbol, "i64",
@@ -72,36 +87,6 @@ std::string KernelWriter::size(const std::string& symbol) {
 
 std::string_view KernelWriter::type_of(ir::NodeId id) const {
   return info(graph_[id].type.dtype).device_type;
-}
-
-std::string KernelWriter::format_type(Format format) {
-  include(info(format).header);
-  return fmt::format("{}<{}>", info(format).device_template, format.block);
-}
-
-std::string KernelWriter::global_scale(const ir::Node& quantized) {
-  if (!quantized.global_scale) return "GlobalScale{}";
-  const ir::Node& scale = graph_[*quantized.global_scale];
-  if (scale.op == ir::Op::Constant) {
-    return fmt::format("GlobalScale{{{0}, rcp_rn({0})}}", float_literal(scale.constant));
-  }
-  const std::string pointer = input({*quantized.global_scale});
-  return fmt::format("checked_global_scale(widen(*{}), {})", pointer, status());
-}
-
-std::string KernelWriter::declare_view(std::string_view name, ir::NodeId quantized) {
-  include("rowwise/quantized_view.cuh");
-  const ir::Node& node = graph_[quantized];
-  const Format format = *node.type.format;
-  // Reading needs no row count: only the padding depends on it.
-  const std::string layout =
-      format.layout == ScaleLayout::Linear
-          ? "LinearScales"
-          : fmt::format("SwizzledScales<{}, OneGroup>", node.type.shape[1].constant / format.block);
-  const std::string packed = input({quantized});
-  const std::string scales = input({quantized, ir::Part::Scales});
-  return fmt::format("  const QuantizedView<{}, {}> {}(\n      {}, {}, {{}}, {});\n",
-                     format_type(format), layout, name, packed, scales, global_scale(node));
 }
 
 std::string KernelWriter::define_value(ir::NodeId id) {
@@ -137,13 +122,14 @@ struct Arguments {{
 
 // Launch: {launch}.
 extern "C" __global__ void __launch_bounds__({bounds}) {name}(const Arguments args) {{
-{body}}}
+{faults}{body}}}
 
 }}  // namespace qfuse::device::{name}_parts
 )",
                              fmt::arg("name", kernel_.name), fmt::arg("config", config),
                              fmt::arg("fields", fields_), fmt::arg("bounds", bounds),
-                             fmt::arg("launch", launch), fmt::arg("body", body));
+                             fmt::arg("launch", launch), fmt::arg("faults", fault_report_),
+                             fmt::arg("body", body));
   return std::move(source_);
 }
 

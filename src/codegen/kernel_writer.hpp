@@ -19,6 +19,7 @@ class KernelWriter {
 
   const ir::Graph& graph() const { return graph_; }
   const plan::Segment& segment() const { return *kernel_.segment; }
+  bool computes(ir::NodeId id) const;
   void include(std::string_view header) { source_.headers.insert(header); }
 
   // Each adds an argument if it is new, and returns the expression that reads it.
@@ -27,16 +28,11 @@ class KernelWriter {
   std::string size(const std::string& symbol);
   std::string element_count();
   std::string row_count();
-  std::string status();
+  std::string extent(const Dim& dim);
+  std::string row_gap(ir::NodeId input);
+  std::string faults();  // the FaultReport
 
   std::string_view type_of(ir::NodeId id) const;
-  std::string format_type(Format format);
-
-  // The GlobalScale of a quantized node with one for the whole tensor.
-  std::string global_scale(const ir::Node& quantized);
-
-  // A declaration of `name` as a QuantizedView of the node.
-  std::string declare_view(std::string_view name, ir::NodeId quantized);
 
   // A statement that defines v<id>, for a constant or pointwise node.
   std::string define_value(ir::NodeId id);
@@ -55,10 +51,10 @@ class KernelWriter {
   KernelSource source_;
   std::vector<std::string> argument_names_;
   std::string fields_;
+  std::string fault_report_;
 };
 
-// The index into a value of `shape` that belongs to the flat index `i` of the kernel's shape.
-std::string broadcast_index(KernelWriter& writer, const Shape& shape);
+std::string float_literal(float value);
 
 KernelSource generate_rowwise(KernelWriter& writer, const plan::RowwiseTile& tile);
 KernelSource generate_matmul(KernelWriter& writer, const plan::SimtTile& tile);

@@ -1,5 +1,6 @@
 // Generates the configuration and the epilogue for the kernels in runtime_kernels/matmul/.
-#include "codegen/kernel_writer.hpp"
+#include "codegen/addresses.hpp"
+#include "codegen/quantized.hpp"
 
 namespace qfuse::codegen {
 namespace {
@@ -30,17 +31,16 @@ std::string declare_epilogue(KernelWriter& writer) {
       "  const auto epilogue = [&](i64 token, int column, float product) {\n"
       "    const u64 i = token * Config::kN + column;\n";
   text += "    " + writer.define_rounded(*segment.anchor, "product");
-  for (const NodeId id : segment.loaded) {
-    const std::string pointer = writer.input({id});
-    text += fmt::format("    const float v{} = widen({}[{}]);\n", id, pointer,
-                        broadcast_index(writer, graph[id].type.shape));
-  }
+  const auto load = [&](NodeId id) {
+    return fmt::format("const float v{} = {};\n", id, load_element(writer, id));
+  };
+  for (const NodeId id : segment.loaded) text += "    " + load(id);
   for (const NodeId id : segment.computed) {
     if (graph[id].op != ir::Op::Dequantize) {
-      text += "    " + writer.define_value(id);
+      text += "    " + (is_view(graph[id].op) ? load(id) : writer.define_value(id));
       continue;
     }
-    text += "  " + writer.declare_view(fmt::format("view{}", id), graph[id].operands[0]);
+    text += "  " + declare_view(writer, fmt::format("view{}", id), graph[id].operands[0]);
     text += "    " +
             writer.define_rounded(
                 id, fmt::format("view{}[{}]", id, broadcast_index(writer, graph[id].type.shape)));
@@ -59,7 +59,7 @@ KernelSource generate_matmul(KernelWriter& writer, const plan::SimtTile& tile) {
   const Operands operands(writer);
   const std::string x = writer.input({operands.x});
   std::string body(kPrologue);
-  body += writer.declare_view("weights", operands.weight) + "\n";
+  body += declare_view(writer, "weights", operands.weight) + "\n";
   body += declare_epilogue(writer);
   body +=
       fmt::format("  SimtMatmul<Config>::run({}, weights, {}, epilogue);\n", x, writer.row_count());
@@ -74,7 +74,7 @@ KernelSource generate_matmul(KernelWriter& writer, const plan::MmaTile& tile) {
   const Operands operands(writer);
   std::string config =
       fmt::format("  using Activation = {};\n  using Format = {};\n", writer.type_of(operands.x),
-                  writer.format_type(*operands.weight_type.format));
+                  format_type(writer, operands.weight_type));
   config += operands.sizes() + "\n  static QFUSE_CONSTEXPR MmaTile tile() {\n    MmaTile tile{};\n";
   for (const auto& field : plan::fields_of(tile)) {
     config += fmt::format("    tile.{} = {};\n", field.name, tile.*field.member);
@@ -83,7 +83,7 @@ KernelSource generate_matmul(KernelWriter& writer, const plan::MmaTile& tile) {
 
   const std::string x = writer.input({operands.x});
   const std::string packed = writer.input({operands.weight});
-  const std::string scales = writer.input({operands.weight, ir::Part::Scales});
+  const std::string scales = writer.input({operands.weight, Part::Scales});
   std::string body = declare_epilogue(writer);
   body += fmt::format("  MmaMatmul<Config>::run({}, {}, {}, {}, epilogue);\n", x, packed, scales,
                       writer.row_count());

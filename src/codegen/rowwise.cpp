@@ -1,6 +1,9 @@
-// Generates the hooks and the sink for runtime_kernels/rowwise/rowwise.cuh.
-#include "codegen/kernel_writer.hpp"
-#include "formats/formats.hpp"
+// Generates the hooks for the skeletons in runtime_kernels/rowwise/.
+#include <algorithm>
+
+#include "codegen/addresses.hpp"
+#include "codegen/quantized.hpp"
+#include "codegen/sinks.hpp"
 
 namespace qfuse::codegen {
 namespace {
@@ -9,163 +12,222 @@ using ir::Node;
 using ir::NodeId;
 using ir::Op;
 
-// How a chunk of the kernel's shape lies in a value that may be broadcast.
-std::string_view loader_for(const Shape& shape, const Shape& space, int chunk) {
-  if (shape == space) return "load_consecutive";
-  if (ir::fixed_count(shape) == 1) return "load_repeated";
-  if (!space.back().is_fixed() || space.back().constant % chunk != 0) return "load_scattered";
-  return shape.back() == space.back() ? "load_consecutive" : "load_repeated";
-}
-
-// Declares `layout`.
-std::string declare_layout(KernelWriter& writer, const Node& node) {
-  const std::optional<Format>& format = node.type.format;
-  if (format && format->layout == ScaleLayout::Linear) return "  const LinearScales layout{};\n";
-  const std::int64_t columns = writer.segment().shape[1].constant / (format ? format->block : 1);
-  const std::string rows = fmt::format("i32({})", writer.row_count());
-  if (!node.offsets) {
-    return fmt::format("  const SwizzledScales<{}, OneGroup> layout{{{{{}}}}};\n", columns, rows);
+std::string indented(std::string_view text) {
+  std::string result;
+  for (const char c : text) {
+    if (c != '\n' && (result.empty() || result.back() == '\n')) result += "  ";
+    result += c;
   }
-  const std::string offsets = writer.input({*node.offsets});
-  const std::string padded = node.output_offsets ? writer.input({*node.output_offsets}) : "nullptr";
-  return fmt::format(
-      "  const SwizzledScales<{}, ExpertGroups<{}, Config::kThreads>> layout{{\n"
-      "      {{{}, {}, {}, {}}}}};\n",
-      columns, writer.graph().group_count(node), offsets, padded, rows, writer.status());
-}
-
-std::string declare_quantizer(KernelWriter& writer, NodeId id) {
-  writer.include("rowwise/quantizer.cuh");
-  const Node& node = writer.graph()[id];
-  std::string text = declare_layout(writer, node);
-  if (node.global_scale && ir::fixed_count(writer.graph()[*node.global_scale].type.shape) != 1) {
-    const std::string scales = writer.input({*node.global_scale});
-    text += fmt::format("  const GroupGlobalScales global{{{}, {}}};\n", scales, writer.status());
-  } else {
-    text += fmt::format("  const SharedGlobalScale global{{{}}};\n", writer.global_scale(node));
-  }
-  const std::string packed = writer.output({id});
-  const std::string scales = writer.output({id, ir::Part::Scales});
-  return text + fmt::format(
-                    "  const Quantizer<Config, {}, decltype(layout), decltype(global)> sink(\n"
-                    "      {}, {}, layout, global);\n",
-                    writer.format_type(*node.type.format), packed, scales);
-}
-
-std::string declare_sink(KernelWriter& writer) {
-  const std::optional<NodeId> anchor = writer.segment().anchor;
-  if (!anchor) return "  const Sink sink{};\n";
-  if (writer.graph()[*anchor].op != Op::GlobalScale) return declare_quantizer(writer, *anchor);
-  writer.include("rowwise/global_scale.cuh");
-  return fmt::format("  const GlobalScaleFinder<Config> sink({});\n", writer.output({*anchor}));
+  return result;
 }
 
 class Hooks {
  public:
-  Hooks(KernelWriter& writer, int chunk) : writer_(writer), segment_(writer.segment()) {
-    const ir::Graph& graph = writer.graph();
-    for (const NodeId id : segment_.loaded) {
-      const Shape& shape = graph[id].type.shape;
-      const std::string pointer = writer.input({id});
-      const std::string index = shape == segment_.shape ? "i" : broadcast_index(writer, shape);
-      add_load(id, fmt::format("{}({}, chunk, [&](u64 i) {{ return {}; }})",
-                               loader_for(shape, segment_.shape, chunk), pointer, index));
-      math_ += fmt::format("      const float v{0} = in.v{0}[e];\n", id);
-    }
+  Hooks(KernelWriter& writer, int chunk)
+      : writer_(writer), graph_(writer.graph()), segment_(writer.segment()) {
+    for (const NodeId id : segment_.loaded) loads_[id] = load_chunk(writer, id, chunk);
     for (const NodeId id : segment_.computed) {
-      math_ +=
-          "      " + (graph[id].op == Op::Dequantize ? dequantize(id) : writer.define_value(id));
-    }
-    for (const NodeId id : segment_.stored) {
-      arrays_ += fmt::format("    Array<float, Config::kChunkSize> out{};\n", id);
-      math_ += fmt::format("      out{0}[e] = v{0};\n", id);
-      stores_ += fmt::format("    store_chunk({}, chunk, out{});\n", writer.output({id}), id);
-    }
-    if (segment_.anchor) {
-      math_ += fmt::format("      for_sink[e] = v{};\n", graph[*segment_.anchor].operands[0]);
+      if (is_view(graph_[id].op)) loads_[id] = load_chunk(writer, id, chunk);
+      if (graph_[id].op == Op::Dequantize) loads_[id] = load_codes(id, chunk);
     }
   }
 
-  std::string text() const {
-    return fmt::format(R"({views}  const auto load = [&]([[maybe_unused]] auto chunk) {{
-{loads}    struct Inputs {{
-{fields}    }};
-    return Inputs{{{names}}};
-  }};
+  bool reads_grouped_scales() const { return reads_grouped_scales_; }
 
-  const auto compute = [&]([[maybe_unused]] const auto& in, [[maybe_unused]] auto chunk) {{
-    Array<float, Config::kChunkSize> for_sink{{}};
-{arrays}    QFUSE_UNROLL
-    for (int e = 0; e < Config::kChunkSize; ++e) {{
-{math}    }}
-{stores}    return for_sink;
+  std::string declare_load() const {
+    std::string loads;
+    std::string fields;
+    std::vector<std::string> names;
+    for (const auto& [id, expression] : loads_) {
+      loads += fmt::format("    auto in{} = {};\n", id, expression);
+      fields += fmt::format("      decltype(in{0}) v{0};\n", id);
+      names.push_back(fmt::format("in{}", id));
+    }
+    return fmt::format(R"({}  const auto load = [&]([[maybe_unused]] auto chunk) {{
+{}    struct Inputs {{
+{}    }};
+    return Inputs{{{}}};
   }};
 
 )",
-                       fmt::arg("views", views_), fmt::arg("loads", loads_),
-                       fmt::arg("fields", fields_), fmt::arg("names", fmt::join(names_, ", ")),
-                       fmt::arg("arrays", arrays_), fmt::arg("math", math_),
-                       fmt::arg("stores", stores_));
+                       views_, loads, fields, fmt::join(names, ", "));
+  }
+
+  std::string declare_compute() const {
+    std::vector<NodeId> results = segment_.stored;
+    std::string ending;
+    for (const NodeId id : segment_.stored) {
+      const bool per_row = graph_[id].type.shape != segment_.shape;
+      ending += fmt::format("    {}({}, chunk, out{});\n",
+                            per_row ? "store_per_row<Config::kColumns>" : "store_chunk",
+                            writer_.output({id}), id);
+    }
+    if (segment_.anchor) results.push_back(graph_[*segment_.anchor].operands[0]);
+    return fmt::format(
+        "  const auto compute = [&]([[maybe_unused]] const auto& in, [[maybe_unused]] auto chunk) "
+        "{{\n"
+        "{}{}    return {};\n  }};\n",
+        math_for({results.begin(), results.end()}), ending,
+        segment_.anchor ? fmt::format("out{}", results.back()) : "nullptr");
+  }
+
+  std::string declare_each_row() const {
+    std::string steps;
+    for (const NodeId id : segment_.computed) {
+      const Node& node = graph_[id];
+      if (!is_reduction(node.op)) continue;
+      steps += "    " + writer_.define_rounded(
+                            id, fmt::format("row.template reduce<op::{}>({})",
+                                            info(node.op).enumerator, chunk_of(node.operands[0])));
+    }
+    if (segment_.anchor && plan::quantizes_whole_rows(graph_[*segment_.anchor])) {
+      steps += fmt::format("    sink.measure(row, {});\n",
+                           chunk_of(graph_[*segment_.anchor].operands[0]));
+    }
+    return fmt::format(
+        "  const auto each_row = [&](auto& row, auto& sink) {{\n{}{}"
+        "    row.run(compute, sink);\n  }};\n",
+        steps, indented(declare_compute()));
   }
 
  private:
-  void add_load(NodeId id, const std::string& expression) {
-    loads_ += fmt::format("    auto in{} = {};\n", id, expression);
-    fields_ += fmt::format("      decltype(in{0}) v{0};\n", id);
-    names_.push_back(fmt::format("in{}", id));
+  std::string load_codes(NodeId id, int chunk) {
+    const Node& node = graph_[id];
+    reads_grouped_scales_ |= graph_[node.operands[0]].offsets.has_value();
+    views_ += declare_view(writer_, fmt::format("view{}", id), node.operands[0]) + "\n";
+    const bool aligned = !segment_.by_rows || segment_.shape.back().constant % chunk == 0;
+    if (aligned && node.type.shape == segment_.shape) {
+      still_encoded_.insert(id);
+      return fmt::format("view{}.load(chunk)", id);
+    }
+    return fmt::format("view{}.gather(chunk, [&](u64 i) {{ return {}; }})", id,
+                       broadcast_index(writer_, node.type.shape));
   }
 
-  std::string dequantize(NodeId id) {
-    const Node& node = writer_.graph()[id];
-    views_ += writer_.declare_view(fmt::format("view{}", id), node.operands[0]) + "\n";
-    if (node.type.shape == segment_.shape) {
-      add_load(id, fmt::format("view{}.load(chunk)", id));
-    } else {
-      add_load(id, fmt::format("view{}.gather(chunk, [&](u64 i) {{ return {}; }})", id,
-                               broadcast_index(writer_, node.type.shape)));
+  // Back to the loads, and to the reductions, which are defined beforehand.
+  std::set<NodeId> needed_for(const std::set<NodeId>& results) const {
+    std::set<NodeId> needed;
+    for (std::vector pending(results.begin(), results.end()); !pending.empty();) {
+      const NodeId id = pending.back();
+      pending.pop_back();
+      if (loads_.contains(id)) {
+        needed.insert(id);
+      } else if (!is_reduction(graph_[id].op) && needed.insert(id).second) {
+        std::ranges::copy(graph_[id].operands, std::back_inserter(pending));
+      }
     }
-    return writer_.define_rounded(id, fmt::format("in.v{}[e]", id));
+    return needed;
+  }
+
+  std::string define(NodeId id, std::string_view element) const {
+    if (!loads_.contains(id)) return writer_.define_value(id);
+    const std::string loaded =
+        fmt::format("{}{}[{}]", still_encoded_.contains(id) ? "decoded" : "in.v", id, element);
+    if (graph_[id].op == Op::Dequantize && writer_.computes(id))
+      return writer_.define_rounded(id, loaded);
+    return fmt::format("const float v{} = {};\n", id, loaded);
+  }
+
+  // Statements that fill the array out<id> for each result. What all elements of a chunk share
+  // comes before the loop, because the compiler does not merge work that follows inline PTX.
+  std::string math_for(const std::set<NodeId>& results) const {
+    std::string shared;
+    std::string each;
+    for (const NodeId id : needed_for(results)) {
+      if (still_encoded_.contains(id)) {
+        shared += fmt::format("    const auto decoded{0} = in.v{0}.decode();\n", id);
+      }
+      const Shape& shape = graph_[id].type.shape;
+      if (shape.empty() || (segment_.by_rows && shape.back() == Dim(1))) {
+        shared += fmt::format("    {}", define(id, "0"));
+      } else {
+        each += fmt::format("      {}", define(id, "e"));
+      }
+    }
+    for (const NodeId id : results) {
+      shared += fmt::format("    Array<float, Config::kChunkSize> out{};\n", id);
+      each += fmt::format("      out{0}[e] = v{0};\n", id);
+    }
+    return fmt::format(
+        "{}    QFUSE_UNROLL\n    for (int e = 0; e < Config::kChunkSize; ++e) {{\n{}    }}\n",
+        shared, each);
+  }
+
+  // A lambda that gives a chunk of one value.
+  std::string chunk_of(NodeId id) const {
+    return fmt::format("[&]([[maybe_unused]] const auto& in) {{\n{}      return out{};\n    }}",
+                       indented(math_for({id})), id);
   }
 
   KernelWriter& writer_;
+  const ir::Graph& graph_;
   const plan::Segment& segment_;
   std::string views_;
-  std::string loads_;
-  std::string fields_;
-  std::vector<std::string> names_;
-  std::string arrays_;
-  std::string math_;
-  std::string stores_;
+  std::map<NodeId, std::string> loads_;
+  std::set<NodeId> still_encoded_;
+  bool reads_grouped_scales_ = false;
 };
 
 std::string relayout_body(KernelWriter& writer, NodeId id) {
   writer.include("rowwise/relayout.cuh");
-  const std::string linear = writer.input({writer.graph()[id].operands[0]});
-  const std::string swizzled = writer.output({id});
-  const std::string layout = declare_layout(writer, writer.graph()[id]);
-  return layout + fmt::format("  run_relayout<Config>({}, {}, {}, layout);\n",
-                              writer.element_count(), linear, swizzled);
+  const std::array arguments{writer.element_count(), writer.input({writer.graph()[id].operands[0]}),
+                             writer.output({id}), scale_layout(writer, writer.graph()[id])};
+  return fmt::format("{}{}  run_relayout<Config>({}, load_groups);\n", kPrologue,
+                     declare_groups(writer), fmt::join(arguments, ", "));
 }
 
 std::string streaming_body(KernelWriter& writer, int chunk) {
-  writer.include("rowwise/rowwise.cuh");
-  std::string body = Hooks(writer, chunk).text();
-  body += declare_sink(writer);
-  return body +
-         fmt::format("  run_rowwise<Config>({}, load, compute, sink);\n", writer.element_count());
+  const plan::Segment& segment = writer.segment();
+  writer.include(segment.by_rows ? "rowwise/rows.cuh" : "rowwise/rowwise.cuh");
+  const Hooks hooks(writer, chunk);
+  std::string body(kPrologue);
+  std::string_view start = "NoStart{}";
+  if (segment.grouped) {
+    body += declare_groups(writer);
+    if (hooks.reads_grouped_scales()) {
+      body += "  if (!load_groups()) return;\n";
+    } else {
+      start = "load_groups";
+    }
+    body += "\n";
+  }
+  body += hooks.declare_load();
+  body += segment.by_rows ? hooks.declare_each_row() : hooks.declare_compute();
+  body += fmt::format("\n{}", declare_sink(writer));
+  if (segment.by_rows) {
+    return body + fmt::format("  run_rows<Config>({}, load, {}, each_row, sink);\n",
+                              writer.row_count(), start);
+  }
+  return body + fmt::format("  run_rowwise<Config>({}, load, {}, compute, sink);\n",
+                            writer.element_count(), start);
 }
 
 }  // namespace
 
 KernelSource generate_rowwise(KernelWriter& writer, const plan::RowwiseTile& tile) {
-  const std::string body = is_anchored_by(writer.graph(), writer.segment(), Op::GroupScales)
-                               ? relayout_body(writer, *writer.segment().anchor)
-                               : streaming_body(writer, tile.k);
-  return writer.finish(fmt::format("  static constexpr int kThreads = {};\n"
-                                   "  static constexpr int kChunkSize = {};\n"
-                                   "  static constexpr int kChunks = {};\n",
-                                   tile.threads(), tile.k, tile.m),
-                       fmt::format("{}{}", kPrologue, body));
+  const plan::Segment& segment = writer.segment();
+  std::string config;
+  const auto add_constant = [&](std::string_view name, std::int64_t value) {
+    config += fmt::format("  static constexpr int {} = {};\n", name, value);
+  };
+  add_constant("kThreads", tile.threads());
+  add_constant("kChunkSize", tile.k);
+  add_constant("kChunks", tile.m);
+  if (segment.by_rows) {
+    add_constant("kColumns", segment.shape.back().constant);
+    add_constant("kRowThreads", tile.row_threads);
+  } else {
+    const auto is_multiple = [&](const Dim& dim) {
+      return dim.is_fixed() && dim.constant % tile.k == 0;
+    };
+    const bool whole = !segment.nests && std::ranges::any_of(segment.shape, is_multiple);
+    config += fmt::format("  static constexpr Fit kEndFit = Fit::{};\n",
+                          whole ? "WholeOrNone" : "Ragged");
+  }
+  if (segment.nests) return writer.finish(config, nest_body(writer, tile.summed_elements));
+  return writer.finish(config, is_anchored_by(writer.graph(), segment, Op::GroupScales)
+                                   ? relayout_body(writer, *segment.anchor)
+                                   : streaming_body(writer, tile.k));
 }
 
 }  // namespace qfuse::codegen

@@ -5,6 +5,8 @@
 #include <span>
 
 #include "formats/absmax.cuh"
+#include "formats/integers.cuh"
+#include "formats/mx.cuh"
 #include "formats/nvfp4.cuh"
 #include "qfuse/dtype.hpp"
 #include "qfuse/format.hpp"
@@ -22,12 +24,31 @@ void with_float_type(DType dtype, Visit visit) {
   }
 }
 
+template <class Code, class Visit>
+void with_mx_scaling(Format format, Visit visit) {
+  if (format.scale_rule == ScaleRule::Floor) return visit(device::MxScaling<Code, false>{});
+  visit(device::MxScaling<Code, true>{});
+}
+
+template <class Code, class Visit>
+void with_int_scaling(Format format, Visit visit) {
+  with_float_type(format.scale_dtype.value(), [&]<class Float>(Float) {
+    if (format.symmetric) return visit(device::IntScaling<Code, Float, false>{});
+    visit(device::IntScaling<Code, Float, true>{});
+  });
+}
+
+// For nested statistics, the first level.
 template <class Visit>
 void with_scaling(Format format, Visit visit) {
   switch (format.kind) {
     case FormatKind::NF4: return visit(device::AbsmaxScaling<device::Nf4Code>{});
     case FormatKind::FP4: return visit(device::AbsmaxScaling<device::Fp4Code>{});
     case FormatKind::NVFP4: return visit(device::Nvfp4Scaling{});
+    case FormatKind::MXFP4: return with_mx_scaling<device::E2m1Code>(format, visit);
+    case FormatKind::MXFP8: return with_mx_scaling<device::E4m3Code>(format, visit);
+    case FormatKind::INT4: return with_int_scaling<device::IntCode<4>>(format, visit);
+    case FormatKind::INT2: return with_int_scaling<device::IntCode<2>>(format, visit);
   }
 }
 

@@ -1,8 +1,7 @@
 // The tensors of a bitsandbytes Linear4bit.
 #include <algorithm>
 
-#include "formats/dispatch.hpp"
-#include "formats/dtypes.hpp"
+#include "formats/nested.cuh"
 #include "io/checkpoint.hpp"
 #include "support/json.hpp"
 #include "support/named.hpp"
@@ -12,7 +11,7 @@ namespace {
 
 constexpr std::string_view kStateMarker = ".quant_state.bitsandbytes__";
 constexpr int kCodes = 16;
-constexpr int kNestedCodes = 256;
+constexpr const char* kNestedScales = ".nested_absmax";
 
 struct TorchDType {
   std::string_view name;
@@ -26,33 +25,50 @@ std::string state_key(const QuantizedWeight& weight) {
   return fmt::format("{}{}{}", weight.name, kStateMarker, name_of(weight.format.kind));
 }
 
-// Spaced and ordered as Python writes it, so that files are equal byte for byte.
-std::string state_text(const QuantizedWeight& weight) {
-  return fmt::format(R"({{"quant_type": "{}", "blocksize": {}, "dtype": "{}", "shape": {}}})",
+// The tensors besides the packed bytes.
+std::vector<std::pair<Part, std::string>> statistics_of(const QuantizedWeight& weight) {
+  std::vector<std::pair<Part, std::string>> keys{{Part::Scales, weight.name + ".absmax"}};
+  if (weight.format.nested) {
+    keys.emplace_back(Part::NestedScales, weight.name + kNestedScales);
+    keys.emplace_back(Part::NestedMap, weight.name + ".nested_quant_map");
+  }
+  return keys;
+}
+
+// Spaced and ordered as Python writes it, so that files are equal byte for byte. Only the offset
+// has more digits: the text's length must be known before its value is.
+std::string state_text(const QuantizedWeight& weight, double nested_offset) {
+  const std::string nesting = fmt::format(
+      R"(, "nested_blocksize": {}, "nested_dtype": "float32", "nested_offset": {:.16e})",
+      device::Nesting::kBlock, nested_offset);
+  return fmt::format(R"({{"quant_type": "{}", "blocksize": {}, "dtype": "{}", "shape": {}{}}})",
                      name_of(weight.format.kind), weight.format.block,
                      std::ranges::find(kTorchDTypes, weight.dtype, &TorchDType::dtype)->name,
-                     weight.shape);
+                     weight.shape, weight.format.nested ? nesting : "");
 }
 
 void declare(const QuantizedWeight& weight, SafetensorsWriter::Contents& contents,
              Metadata& /*metadata*/) {
-  contents.emplace_back(weight.name, stored_type(DType::U8, {packed_shape(weight)[0], 1}));
-  contents.emplace_back(weight.name + ".absmax", stored_type(DType::F32, scales_shape(weight)));
+  contents.emplace_back(weight.name, stored_type(DType::U8, {shape_of(weight, Part::Data)[0], 1}));
+  for (const auto& [part, key] : statistics_of(weight)) {
+    contents.emplace_back(key, stored_type(weight, part));
+  }
   contents.emplace_back(weight.name + ".quant_map", stored_type(DType::F32, {kCodes}));
   contents.emplace_back(state_key(weight),
-                        stored_type(DType::U8, {std::ssize(state_text(weight))}));
+                        stored_type(DType::U8, {std::ssize(state_text(weight, 0))}));
 }
 
 void write(const QuantizedWeight& weight, const HostTensors& parts, SafetensorsWriter& file) {
-  std::array<float, kCodes> code_book{};
-  with_scaling(weight.format, [&]<class Scaling>(Scaling) {
-    // Adding zero turns FP4's -0 into the +0 that bitsandbytes saves.
-    for (int i = 0; i < kCodes; ++i) code_book[i] = Scaling::Code::values()[i] + 0.0F;
-  });
-  const std::string state = state_text(weight);
+  auto code_book =
+      weight.format.kind == FormatKind::NF4 ? device::Nf4Code::values() : device::Fp4Code::values();
+  for (float& value : code_book.items) value += 0.0F;  // bitsandbytes saves FP4's -0 as +0
+  const std::string state =
+      state_text(weight, weight.format.nested ? parts.at("nested_offset").to_floats()[0] : 0);
   file.write(weight.name, parts.at("packed").bytes());
-  file.write(weight.name + ".absmax", parts.at("scales").bytes());
-  file.write(weight.name + ".quant_map", std::as_bytes(std::span(code_book)));
+  for (const auto& [part, key] : statistics_of(weight)) {
+    file.write(key, parts.find(name_of(part))->second.bytes());
+  }
+  file.write(weight.name + ".quant_map", std::as_bytes(std::span(code_book.items)));
   file.write(state_key(weight), std::as_bytes(std::span(state)));
 }
 
@@ -66,49 +82,31 @@ std::optional<FoundWeight> recognize(const SafetensorsReader& file, const std::s
   FoundWeight found{
       {name, format, row_named(kTorchDTypes, string_member(state, "dtype"), "dtype").dtype,
        sizes_member(state, "shape")},
-      {key, name}};
+      {key, name, name + ".quant_map"}};
   if (&layout_of(format) != &kBitsandbytesLayout || key != state_key(found.weight)) {
     fail("its quant_type is {}, which does not fit its name", name_of(format.kind));
   }
-  for (const char* const suffix :
-       {".absmax", ".quant_map", ".nested_absmax", ".nested_quant_map"}) {
-    if (file.has(name + suffix)) found.keys.push_back(name + suffix);
-  }
+  found.weight.format.nested = file.has(name + kNestedScales);
+  for (const auto& statistic : statistics_of(found.weight)) found.keys.push_back(statistic.second);
   return found;
 }
 
-// Nested statistics are a small part of the data, and are widened to plain scales on loading.
-HostTensor read_nested_scales(const SafetensorsReader& file, const QuantizedWeight& weight) {
+HostTensor read_nested_offset(const SafetensorsReader& file, const QuantizedWeight& weight) {
   const Json state = parse_json(as_text(file.at(state_key(weight)).bytes));
-  const int group = int_member(state, "nested_blocksize");
   const Json& offset = member(state, "nested_offset");
-  if (group == 0 || !offset.is_number()) {
-    fail("'{}' needs a positive nested_blocksize and a numeric nested_offset", state_key(weight));
+  if (int_member(state, "nested_blocksize") != device::Nesting::kBlock || !offset.is_number()) {
+    fail("'{}' needs a nested_blocksize of 256 and a numeric nested_offset", state_key(weight));
   }
-  const Extents shape = scales_shape(weight);
-  const HostTensor codes = load_as(file, weight.name + ".absmax", DType::U8, shape);
-  const std::vector<float> code_book =
-      load_as(file, weight.name + ".nested_quant_map", DType::F32, {kNestedCodes}).to_floats();
-  const std::vector<float> group_scales =
-      load_as(file, weight.name + ".nested_absmax", DType::F32, {device::ceil_div(shape[0], group)})
-          .to_floats();
-  std::vector<float> scales(shape[0]);
-  for (std::size_t i = 0; i < scales.size(); ++i) {
-    scales[i] = device::mul_ftz(code_book[std::to_integer<int>(codes.bytes()[i])],
-                                group_scales[i / group]) +
-                offset.get<float>();
-  }
-  return HostTensor::from_floats(DType::F32, shape, scales);
+  return HostTensor::from_floats(DType::F32, {1}, std::array{offset.get<float>()});
 }
 
 HostTensors read(const SafetensorsReader& file, const QuantizedWeight& weight) {
   HostTensors parts;
   // Any storage dtype is only a label on the same bytes.
-  parts.emplace("packed", HostTensor(DType::U8, packed_shape(weight), file.at(weight.name).bytes));
-  parts.emplace("scales",
-                file.has(weight.name + ".nested_absmax")
-                    ? read_nested_scales(file, weight)
-                    : load_as(file, weight.name + ".absmax", DType::F32, scales_shape(weight)));
+  parts.emplace("packed",
+                HostTensor(DType::U8, shape_of(weight, Part::Data), file.at(weight.name).bytes));
+  for (const auto& [part, key] : statistics_of(weight)) load_part(file, key, weight, part, parts);
+  if (weight.format.nested) parts.emplace("nested_offset", read_nested_offset(file, weight));
   return parts;
 }
 

@@ -7,7 +7,7 @@
 namespace qfuse::io {
 
 const CheckpointLayout& layout_of(Format format) {
-  return format.kind == FormatKind::NVFP4 ? kCompressedTensorsLayout : kBitsandbytesLayout;
+  return info(format).family == Family::Absmax ? kBitsandbytesLayout : kCompressedTensorsLayout;
 }
 
 std::vector<FoundWeight> find_quantized_weights(const SafetensorsReader& file) {
@@ -24,16 +24,20 @@ std::vector<FoundWeight> find_quantized_weights(const SafetensorsReader& file) {
   return weights;
 }
 
-Extents packed_shape(const QuantizedWeight& weight) {
+Extents shape_of(const QuantizedWeight& weight, Part part) {
   Extents shape = weight.shape;
-  to_packed_shape(weight.format, shape);
+  to_part_shape(weight.format, part, 1, shape);
   return shape;
 }
 
-Extents scales_shape(const QuantizedWeight& weight) {
-  Extents shape = weight.shape;
-  to_scales_shape(weight.format, 1, shape);
-  return shape;
+StoredType stored_type(const QuantizedWeight& weight, Part part) {
+  return stored_type(qfuse::dtype_of(weight.format, part), shape_of(weight, part));
+}
+
+void load_part(const SafetensorsReader& file, const std::string& key, const QuantizedWeight& weight,
+               Part part, HostTensors& parts) {
+  parts.emplace(name_of(part),
+                load_as(file, key, qfuse::dtype_of(weight.format, part), shape_of(weight, part)));
 }
 
 HostTensor load_as(const SafetensorsReader& file, const std::string& key, DType dtype,

@@ -1,12 +1,12 @@
-// How quantized weights lie in a checkpoint: NF4 and FP4 as bitsandbytes stores them, NVFP4 as
+// How quantized weights lie in a checkpoint: NF4 and FP4 as bitsandbytes stores them, the others as
 // compressed-tensors does.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "formats/parts.hpp"
 #include "io/safetensors_file.hpp"
-#include "qfuse/format.hpp"
 
 namespace qfuse::io {
 
@@ -19,11 +19,11 @@ struct QuantizedWeight {
 
 struct FoundWeight {
   QuantizedWeight weight;
-  std::vector<std::string> keys;  // every tensor of the file that belongs to it
+  std::vector<std::string> keys;  // of the tensors that belong to it
 };
 
-// One way of storing quantized weights. `parts` are the tensors "packed", "scales" and
-// "global_scale", as a fusion takes and gives them.
+// One way of storing quantized weights. `parts` are the tensors "packed", "scales" and so
+// on, as a fusion takes and gives them.
 struct CheckpointLayout {
   void (*declare)(const QuantizedWeight&, SafetensorsWriter::Contents&, Metadata&);
   void (*write)(const QuantizedWeight&, const HostTensors& parts, SafetensorsWriter&);
@@ -39,9 +39,13 @@ const CheckpointLayout& layout_of(Format format);
 
 std::vector<FoundWeight> find_quantized_weights(const SafetensorsReader& file);
 
-// The shapes that a fusion gives the parts.
-Extents packed_shape(const QuantizedWeight& weight);
-Extents scales_shape(const QuantizedWeight& weight);
+// The type that a fusion gives a part.
+Extents shape_of(const QuantizedWeight& weight, Part part);
+StoredType stored_type(const QuantizedWeight& weight, Part part);
+
+// Adds the tensor `key` to `parts`, if it has that part's dtype and size.
+void load_part(const SafetensorsReader& file, const std::string& key, const QuantizedWeight& weight,
+               Part part, HostTensors& parts);
 
 // Loads a tensor that must have this dtype and this many elements, and gives it `shape`.
 HostTensor load_as(const SafetensorsReader& file, const std::string& key, DType dtype,

@@ -5,6 +5,7 @@
 
 #include "formats/dtypes.hpp"
 #include "formats/formats.hpp"
+#include "ir/strides.hpp"
 #include "support/fail.hpp"
 
 namespace qfuse::ir {
@@ -47,7 +48,7 @@ struct Side {
       const Type& type = graph[ports[i].buffer.node].type;
       // Packed bytes show the rows only if the format keeps them.
       const bool shows_sizes = !type.format || (ports[i].buffer.part == Part::Data &&
-                                                qfuse::info(*type.format).blocks_stay_in_rows);
+                                                qfuse::info(*type.format).blocks_stay_in_rows());
       if (!shows_sizes) continue;
       const Extents& given = tensors[i]->shape;
       if (given.size() != type.shape.size()) {
@@ -71,22 +72,18 @@ struct Side {
         fail("{} '{}' is {}{}; it must be {}{}, for {}", name, tensor.name, name_of(tensor.dtype),
              tensor.shape, name_of(dtype), expected, describe(graph[ports[i].buffer.node].type));
       }
-      if (!tensor.strides.empty() && !is_dense(tensor)) {
-        fail("{} '{}' has strides {} for shape {}; it must be dense and row-major", name,
-             tensor.name, tensor.strides, tensor.shape);
-      }
+      check_strides(tensor, ports[i].buffer.node);
     }
   }
 
-  static bool is_dense(const Tensor& tensor) {
-    if (tensor.strides.size() != tensor.shape.size()) return false;
-    if (element_count(tensor.shape) == 0) return true;
-    std::int64_t stride = 1;
-    for (std::size_t axis = tensor.shape.size(); axis-- > 0;) {
-      if (tensor.shape[axis] != 1 && tensor.strides[axis] != stride) return false;
-      stride *= tensor.shape[axis];
-    }
-    return true;
+  void check_strides(const Tensor& tensor, NodeId id) const {
+    const std::optional<std::int64_t> gap = row_gap(tensor);
+    if (gap == 0) return;
+    const bool may_stride = graph.takes_row_stride(id);
+    if (may_stride && gap && (tensor.shape.back() + *gap) * size_of(tensor.dtype) % 16 == 0) return;
+    fail("{} '{}' has strides {} for shape {}; {}", name, tensor.name, tensor.strides, tensor.shape,
+         may_stride ? "its rows must be dense, and evenly spaced by a multiple of 16 bytes"
+                    : "it must be dense and row-major");
   }
 };
 

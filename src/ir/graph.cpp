@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/formats.hpp"
+#include "formats/offsets.hpp"
 #include "ir/typing.hpp"
 #include "support/fail.hpp"
 
@@ -19,7 +20,11 @@ std::string part_name(const std::string& name, std::string_view part) {
 
 std::vector<Port> ports_of(const std::string& name, NodeId id, const Type& type) {
   if (!type.format) return {{name, {id}}};
-  return {{part_name(name, "packed"), {id}}, {part_name(name, "scales"), {id, Part::Scales}}};
+  std::vector<Port> ports;
+  for (const Part part : parts_of(*type.format)) {
+    ports.push_back({part_name(name, name_of(part)), {id, part}});
+  }
+  return ports;
 }
 
 }  // namespace
@@ -28,7 +33,7 @@ NodeId Graph::add(Node node) {
   if (size() >= kMaxNodes) fail("a fusion may have at most {} ops", kMaxNodes);
   node.type = checked_type(*this, node);
 
-  if (node.type.format && qfuse::info(*node.type.format).has_global_scale && !node.global_scale) {
+  if (node.type.format && qfuse::info(*node.type.format).has_global_scale() && !node.global_scale) {
     node.global_scale =
         add(node.op == Op::Input
                 ? Node{.type = {DType::F32, {1}}, .name = part_name(node.name, "global_scale")}
@@ -76,22 +81,34 @@ bool Graph::is_output(NodeId id) const {
 }
 
 std::int64_t Graph::group_count(const Node& node) const {
-  return node.offsets ? nodes_[*node.offsets].type.shape[0].constant : 1;
+  if (!node.offsets) return 1;
+  return nodes_[*node.offsets].type.shape[0].constant -
+         qfuse::info(node.convention).extra_entries();
 }
 
 DType Graph::dtype_of(Buffer buffer) const {
   const Type& type = nodes_[buffer.node].type;
-  return buffer.part == Part::Scales ? qfuse::info(*type.format).scale_dtype : type.dtype;
+  return type.format ? qfuse::dtype_of(*type.format, buffer.part) : type.dtype;
 }
 
 void Graph::shape_of(Buffer buffer, const Sizes& sizes, Extents& shape) const {
   const Node& node = nodes_[buffer.node];
   resolve_into(node.type.shape, sizes, shape);
-  if (buffer.part == Part::Scales) {
-    to_scales_shape(*node.type.format, group_count(node), shape);
-  } else if (node.type.format) {
-    to_packed_shape(*node.type.format, shape);
-  }
+  if (node.type.format) to_part_shape(*node.type.format, buffer.part, group_count(node), shape);
+}
+
+bool Graph::takes_row_stride(NodeId id) const {
+  const Node& node = nodes_[id];
+  const auto multiplies_it = [&](const Node& user) {
+    return user.op == Op::Matmul && user.operands[0] == id;
+  };
+  return node.op == Op::Input && is_float(node.type.dtype) && node.type.shape.size() >= 2 &&
+         std::ranges::none_of(nodes_, multiplies_it);
+}
+
+NodeId Graph::base_of(NodeId id) const {
+  while (is_view(nodes_[id].op)) id = nodes_[id].operands[0];
+  return id;
 }
 
 std::vector<bool> Graph::live_nodes() const {

@@ -6,8 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "formats/parts.hpp"
 #include "ir/op.hpp"
 #include "ir/type.hpp"
+#include "qfuse/offsets.hpp"
 
 namespace qfuse::ir {
 
@@ -21,8 +23,12 @@ struct Node {
   std::optional<NodeId> global_scale{};
   std::optional<NodeId> offsets{};
   std::optional<NodeId> output_offsets{};
+  std::optional<NodeId> nested_offset{};
+  OffsetConvention convention = OffsetConvention::Starts;
   std::string name{};  // of an input
   float constant = 0;
+  std::int64_t begin = 0;  // the columns of a slice
+  std::int64_t end = 0;
 };
 
 // The operands that go by name, and are always read from memory.
@@ -31,14 +37,12 @@ struct NamedOperand {
   std::optional<NodeId> Node::*member;
 };
 
-inline constexpr std::array<NamedOperand, 3> kNamedOperands{{
+inline constexpr std::array<NamedOperand, 4> kNamedOperands{{
     {"global_scale", &Node::global_scale},
     {"offsets", &Node::offsets},
     {"output_offsets", &Node::output_offsets},
+    {"nested_offset", &Node::nested_offset},
 }};
-
-// A plain tensor has only Data. A quantized one has its packed bytes there, and Scales.
-enum class Part { Data, Scales };
 
 struct Buffer {
   NodeId node = 0;
@@ -73,8 +77,19 @@ class Graph {
   // The number of groups of a node that has offsets, and else 1.
   std::int64_t group_count(const Node& node) const;
 
+  // The rows and columns that a node's groups and blocks refer to.
+  const Shape& unpadded_shape(const Node& node) const {
+    return node.op == Op::GroupScales ? nodes_[node.operands[0]].type.shape : node.type.shape;
+  }
+
   DType dtype_of(Buffer buffer) const;
   void shape_of(Buffer buffer, const Sizes& sizes, Extents& shape) const;
+
+  // Whether the caller may give this value with strided rows.
+  bool takes_row_stride(NodeId id) const;
+
+  // The value that a chain of views ends in; any other value itself.
+  NodeId base_of(NodeId id) const;
 
   // For each node, whether an output depends on it.
   std::vector<bool> live_nodes() const;

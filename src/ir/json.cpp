@@ -21,15 +21,25 @@ constexpr std::size_t kMaxFileBytes = 16 << 20;
 
 std::string id_text(NodeId id) { return fmt::format("v{}", id); }
 
+// Defaults are left out.
+void add_format(Format format, OrderedJson& json) {
+  json["format"] = name_of(format.kind);
+  json["block"] = format.block;
+  if (format.layout == ScaleLayout::Swizzled) json["scale_layout"] = name_of(format.layout);
+  if (format.nested) json["nested"] = true;
+  if (format.symmetric) json["symmetric"] = true;
+  if (format.scale_rule != ScaleRule{}) json["scale_rule"] = name_of(format.scale_rule);
+  if (format.scale_dtype) json["scale_dtype"] = name_of(*format.scale_dtype);
+}
+
 OrderedJson node_to_json(NodeId id, const Node& node) {
   OrderedJson json{{"id", id_text(id)}, {"op", info(node.op).name}};
   if (node.op == Op::Input) json["name"] = node.name;
   if (node.op == Op::Constant) json["value"] = node.constant;
   for (const NodeId operand : node.operands) json["args"].push_back(id_text(operand));
-  if (const auto format = node.type.format) {
-    json["format"] = name_of(format->kind);
-    json["block"] = format->block;
-    if (format->layout == ScaleLayout::Swizzled) json["scale_layout"] = name_of(format->layout);
+  if (node.op == Op::Slice) json.update(OrderedJson{{"begin", node.begin}, {"end", node.end}});
+  if (node.type.format) {
+    add_format(*node.type.format, json);
   } else if (takes_dtype(node.op)) {
     json["dtype"] = name_of(node.type.dtype);
   }
@@ -42,13 +52,21 @@ OrderedJson node_to_json(NodeId id, const Node& node) {
   for (const auto& [name, member] : ir::kNamedOperands) {
     if (node.*member) json[name] = id_text(*(node.*member));
   }
+  if (node.convention != OffsetConvention{}) json["convention"] = name_of(node.convention);
   return json;
 }
 
 Format format_from(const Json& json) {
-  Format format = format_named(
-      string_member(json, "format"),
-      json.contains("block") ? std::optional(int_member(json, "block")) : std::nullopt);
+  Format format = format_named(string_member(json, "format"));
+  if (json.contains("block")) {
+    format.block = json["block"] == kWholeRow ? kWholeRow : int_member(json, "block");
+  }
+  format.nested = json.contains("nested") && bool_member(json, "nested");
+  format.symmetric = json.contains("symmetric") && bool_member(json, "symmetric");
+  if (json.contains("scale_rule"))
+    format.scale_rule = scale_rule_named(string_member(json, "scale_rule"));
+  if (json.contains("scale_dtype"))
+    format.scale_dtype = dtype_named(string_member(json, "scale_dtype"));
   if (json.contains("scale_layout")) {
     format.layout = scale_layout_named(string_member(json, "scale_layout"));
   }
@@ -92,7 +110,8 @@ class Reader {
  private:
   void read_attributes(const Json& json, Node& node, std::vector<std::string_view>& keys) const {
     if (is_quantize(node.op) || (node.op == Op::Input && json.contains("format"))) {
-      keys.insert(keys.end(), {"format", "block", "scale_layout"});
+      keys.insert(keys.end(), {"format", "block", "scale_layout", "nested", "symmetric",
+                               "scale_rule", "scale_dtype"});
       node.type.format = format_from(json);
     } else if (node.op == Op::Matmul && !json.contains("dtype") && !node.operands.empty()) {
       node.type.dtype = graph_[node.operands[0]].type.dtype;
@@ -104,6 +123,15 @@ class Reader {
       keys.insert(keys.end(), {"name", "shape"});
       node.name = string_member(json, "name");
       for (const Json& dim : array_member(json, "shape")) node.type.shape.push_back(dim_from(dim));
+    }
+    if (node.offsets && json.contains("convention")) {
+      keys.emplace_back("convention");
+      node.convention = offset_convention_named(string_member(json, "convention"));
+    }
+    if (node.op == Op::Slice) {
+      keys.insert(keys.end(), {"begin", "end"});
+      node.begin = int_member(json, "begin");
+      node.end = int_member(json, "end");
     }
     if (node.op == Op::Constant) {
       keys.emplace_back("value");

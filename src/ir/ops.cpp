@@ -11,6 +11,7 @@ using ir::Node;
 using ir::NodeHandle;
 using ir::NodeId;
 using ir::Op;
+using ir::Type;
 
 const Node& node_of(const NodeHandle& handle) {
   if (!handle.graph) fail("a value was used before it was assigned");
@@ -36,6 +37,16 @@ NodeHandle add_to(const std::shared_ptr<ir::Graph>& graph, Node node) {
 NodeHandle apply(const NodeHandle& first, Node node) {
   node.operands.insert(node.operands.begin(), id_in(first.graph, first));
   return add_to(first.graph, std::move(node));
+}
+
+Node grouped_node(Op op, Type type, const NodeHandle& other, const Value& offsets,
+                  const GroupedOptions& options) {
+  return {.op = op,
+          .type = std::move(type),
+          .global_scale = id_in(other, options.global_scale),
+          .offsets = id_in(other, offsets),
+          .output_offsets = id_in(other, options.output_offsets),
+          .convention = options.convention};
 }
 
 Value binary(Op op, const Operand& a, const Operand& b) {
@@ -104,10 +115,45 @@ Value silu(const Value& x) { return {apply(x.node, {Op::Silu})}; }
 Value gelu(const Value& x) { return {apply(x.node, {Op::Gelu})}; }
 Value gelu_tanh(const Value& x) { return {apply(x.node, {Op::GeluTanh})}; }
 
+Value row_sum(const Value& x) { return {apply(x.node, {Op::RowSum})}; }
+Value row_mean(const Value& x) { return {apply(x.node, {Op::RowMean})}; }
+Value row_max(const Value& x) { return {apply(x.node, {Op::RowMax})}; }
+Value row_min(const Value& x) { return {apply(x.node, {Op::RowMin})}; }
+
+Value rms_norm(const Value& x, const Value& weight, double epsilon) {
+  const Value wide = cast(x, DType::F32);
+  const Value mean_square = row_mean(wide * wide);
+  return cast(wide * rsqrt(mean_square + epsilon), x.dtype()) * weight;
+}
+
+Value slice(const Value& x, std::int64_t begin, std::int64_t end) {
+  return {apply(x.node, {.op = Op::Slice, .begin = begin, .end = end})};
+}
+
+std::vector<Value> split(const Value& x, int parts) {
+  const Shape shape = x.shape();
+  if (parts < 1 || shape.empty() || !shape.back().is_fixed() ||
+      shape.back().constant % parts != 0) {
+    fail("split: the last size of {} must be a fixed multiple of the {} parts", ir::describe(shape),
+         parts);
+  }
+  const std::int64_t width = shape.back().constant / parts;
+  std::vector<Value> slices;
+  for (int part = 0; part < parts; ++part) {
+    slices.push_back(slice(x, part * width, (part + 1) * width));
+  }
+  return slices;
+}
+
+Value gather(const Value& x, const Value& indices) {
+  return {apply(x.node, {.op = Op::Gather, .operands = {id_in(x.node.graph, indices.node)}})};
+}
+
 Quantized quantize(const Value& x, Format format, const QuantizeOptions& options) {
   return {apply(x.node, {.op = Op::Quantize,
                          .type = {.format = format},
-                         .global_scale = id_in(x.node, options.global_scale)})};
+                         .global_scale = id_in(x.node, options.global_scale),
+                         .nested_offset = id_in(x.node, options.nested_offset)})};
 }
 
 Value dequantize(const Quantized& x, DType dtype) {
@@ -116,18 +162,23 @@ Value dequantize(const Quantized& x, DType dtype) {
 
 Quantized grouped_block_quantize(const Value& x, Format format, const Value& offsets,
                                  const GroupedOptions& options) {
-  return {apply(x.node, {.op = Op::GroupedQuantize,
-                         .type = {.format = format},
-                         .global_scale = id_in(x.node, options.global_scale),
-                         .offsets = id_in(x.node, offsets),
-                         .output_offsets = id_in(x.node, options.output_offsets)})};
+  return {apply(x.node,
+                grouped_node(Op::GroupedQuantize, {.format = format}, x.node, offsets, options))};
+}
+
+Quantized grouped_input(std::string name, Format format, Shape shape, const Value& offsets,
+                        const GroupedOptions& options) {
+  Node node = grouped_node(Op::Input, {.shape = std::move(shape), .format = format}, offsets.node,
+                           offsets, options);
+  node.name = std::move(name);
+  return {add_to(offsets.node.graph, std::move(node))};
 }
 
 Value preprocess_grouped_scales(const Value& scales, const Value& offsets,
-                                const std::optional<Value>& output_offsets) {
-  return {apply(scales.node, {.op = Op::GroupScales,
-                              .offsets = id_in(scales.node, offsets),
-                              .output_offsets = id_in(scales.node, output_offsets)})};
+                                const std::optional<Value>& output_offsets,
+                                OffsetConvention convention) {
+  return {apply(scales.node, grouped_node(Op::GroupScales, {}, scales.node, offsets,
+                                          {{}, output_offsets, convention}))};
 }
 
 Value matmul(const Value& x, const Quantized& weight, std::optional<DType> dtype) {

@@ -20,6 +20,9 @@ std::ostream& operator<<(std::ostream& stream, const Fusion& fusion) {
     for (const auto& [name, member] : ir::kNamedOperands) {
       if (node.*member) arguments.push_back(fmt::format("{} = v{}", name, *(node.*member)));
     }
+    if (node.op == ir::Op::Slice) arguments.push_back(fmt::format("{}, {}", node.begin, node.end));
+    if (node.convention != OffsetConvention{})
+      arguments.push_back(fmt::format("convention = {}", name_of(node.convention)));
     stream << fmt::format("v{}: {} = {}({})\n", id, describe(node.type), info(node.op).name,
                           fmt::join(arguments, ", "));
   }

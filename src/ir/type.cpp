@@ -40,6 +40,11 @@ Extents resolve(const Shape& shape, const Sizes& sizes) {
   return extents;
 }
 
+std::int64_t block_size(const Type& quantized) {
+  return block_size(*quantized.format,
+                    quantized.shape.empty() ? 1 : quantized.shape.back().constant);
+}
+
 std::optional<std::int64_t> fixed_count(std::span<const Dim> dims) {
   std::int64_t count = 1;
   for (const Dim& dim : dims) {

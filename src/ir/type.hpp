@@ -24,6 +24,9 @@ std::int64_t resolve(const Dim& dim, const Sizes& sizes);
 void resolve_into(const Shape& shape, const Sizes& sizes, Extents& extents);
 Extents resolve(const Shape& shape, const Sizes& sizes);
 
+// The elements in a block of a quantized type.
+std::int64_t block_size(const Type& quantized);
+
 // The product of the sizes, if none is a symbol.
 std::optional<std::int64_t> fixed_count(std::span<const Dim> dims);
 

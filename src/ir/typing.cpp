@@ -5,7 +5,8 @@
 
 #include "formats/dtypes.hpp"
 #include "formats/formats.hpp"
-#include "layout/swizzle.cuh"
+#include "formats/offsets.hpp"
+#include "layout/offsets.cuh"
 #include "support/fail.hpp"
 
 namespace qfuse::ir {
@@ -20,12 +21,6 @@ DType requested_float(const Node& node) {
     fail("cannot give {}; allowed: bf16, f16, f32", name_of(node.type.dtype));
   }
   return node.type.dtype;
-}
-
-void require_ungrouped_quantized(const Type& type, std::string_view what) {
-  if (!type.format || type.format->layout == ScaleLayout::Grouped) {
-    fail("{} is {}; it must be quantized, with linear or swizzled scales", what, describe(type));
-  }
 }
 
 std::int64_t fixed_size(const Dim& dim, std::string_view what) {
@@ -76,9 +71,9 @@ void check_offsets(const Graph& graph, const Node& node) {
   if (!node.offsets) fail("offsets are missing");
   const Type& type = graph[*node.offsets].type;
   if (type.dtype != DType::I32 || type.shape.size() != 1 || !type.shape[0].is_fixed() ||
-      type.shape[0].constant < 1 || type.shape[0].constant > kMaxGroups) {
-    fail("offsets are {}; they must be i32[E], with a fixed E from 1 to {}", describe(type),
-         kMaxGroups);
+      graph.group_count(node) < 1 || graph.group_count(node) > kMaxGroups) {
+    fail("offsets are {}; they must be i32[E{}], with a fixed E from 1 to {}", describe(type),
+         qfuse::info(node.convention).extra_entries() > 0 ? " + 1" : "", kMaxGroups);
   }
   if (!node.output_offsets) return;
   const Type& output = graph[*node.output_offsets].type;
@@ -89,7 +84,7 @@ void check_offsets(const Graph& graph, const Node& node) {
 }
 
 void check_global_scale(const Graph& graph, const Node& node, Format format) {
-  if (!qfuse::info(format).has_global_scale) fail("{} has no global scale", name_of(format.kind));
+  if (!qfuse::info(format).has_global_scale()) fail("{} has no global scale", name_of(format.kind));
   const Node& scale = graph[*node.global_scale];
   const std::int64_t groups = graph.group_count(node);
   if (scale.type.dtype != DType::F32 ||
@@ -102,28 +97,38 @@ void check_global_scale(const Graph& graph, const Node& node, Format format) {
   }
 }
 
-Type quantized_type(const Graph& graph, const Node& node, const Shape& shape) {
+void check_nested_offset(const Type& offset, Format format) {
+  if (!format.nested) fail("a nested offset needs a format with nested statistics");
+  if (offset.dtype != DType::F32 || fixed_count(offset.shape) != 1) {
+    fail("the nested offset is {}; it must be f32[1]", describe(offset));
+  }
+}
+
+Type quantized_type(const Graph& graph, const Node& node, const Shape& shape, DType source) {
   if (!node.type.format) fail("the format is missing");
   Format format = *node.type.format;
-  if (node.op == Op::GroupedQuantize) {
+  if (node.op == Op::GroupedQuantize || node.offsets || node.output_offsets) {
     format.layout = ScaleLayout::Grouped;
     check_offsets(graph, node);
   } else if (format.layout == ScaleLayout::Grouped) {
-    fail("only grouped_block_quantize makes grouped scales; allowed: linear, swizzled");
+    fail(
+        "only grouped_block_quantize and grouped_input give grouped scales; allowed: linear, "
+        "swizzled");
   }
   check_format(format);
-  if (qfuse::info(format).blocks_stay_in_rows) {
+  if (qfuse::info(format).blocks_stay_in_rows()) {
     if (shape.empty()) fail("{} needs at least one dimension, not a scalar", name_of(format.kind));
-    if (fixed_size(shape.back(), "K") % format.block != 0) {
+    if (fixed_size(shape.back(), "K") % row_multiple(format) != 0) {
       fail("K is {}; {} needs a multiple of {}", shape.back().constant, name_of(format.kind),
-           format.block);
+           row_multiple(format));
     }
   }
   if (format.layout != ScaleLayout::Linear && shape.size() != 2) {
     fail("the shape is {}; {} scales need [rows, K]", describe(shape), name_of(format.layout));
   }
   if (node.global_scale) check_global_scale(graph, node, format);
-  return {DType::U8, shape, format};
+  if (node.nested_offset) check_nested_offset(graph[*node.nested_offset].type, format);
+  return {DType::U8, shape, for_source(format, source)};
 }
 
 Type input_type(const Graph& graph, const Node& node) {
@@ -132,7 +137,7 @@ Type input_type(const Graph& graph, const Node& node) {
       fail("the size {} is derived; an input takes numbers and plain names", describe(dim));
     }
   }
-  return node.type.format ? quantized_type(graph, node, node.type.shape) : node.type;
+  return node.type.format ? quantized_type(graph, node, node.type.shape, DType::BF16) : node.type;
 }
 
 Type grouped_scales_type(const Graph& graph, const Node& node, const Type& scales) {
@@ -148,7 +153,10 @@ Type grouped_scales_type(const Graph& graph, const Node& node, const Type& scale
 
 Type matmul_type(const Node& node, const Type& x, const Type& weight) {
   require_float(x, "x");
-  require_ungrouped_quantized(weight, "the weight");
+  if (!weight.format || weight.format->layout == ScaleLayout::Grouped) {
+    fail("the weight is {}; it must be quantized, with linear or swizzled scales",
+         describe(weight));
+  }
   if (weight.shape.size() != 2) fail("the weight is {}; it must be [N, K]", describe(weight));
   fixed_size(weight.shape[0], "the weight's N");
   const std::int64_t depth = fixed_size(weight.shape[1], "the weight's K");
@@ -161,14 +169,45 @@ Type matmul_type(const Node& node, const Type& x, const Type& weight) {
   return {requested_float(node), shape};
 }
 
+// The K of floats [..., K].
+std::int64_t columns_of(const Type& x) {
+  require_float(x, "x");
+  if (x.shape.empty()) fail("x is a scalar; it must be [..., K]");
+  return fixed_size(x.shape.back(), "K");
+}
+
+Type with_columns(Type x, std::int64_t columns) {
+  x.shape.back() = columns;
+  return x;
+}
+
+Type slice_type(const Node& node, const Type& x) {
+  const std::int64_t columns = columns_of(x);
+  if (node.begin < 0 || node.begin >= node.end || node.end > columns) {
+    fail("the columns go from {} to {}; {} needs 0 <= begin < end <= {}", node.begin, node.end,
+         describe(x), columns);
+  }
+  return with_columns(x, node.end - node.begin);
+}
+
+Type gather_type(const Type& x, const Type& indices) {
+  const std::int64_t columns = columns_of(x);
+  if (x.shape.size() != 2) fail("x is {}; it must be [rows, K]", describe(x));
+  if (indices.dtype != DType::I32 || indices.shape.size() != 1) {
+    fail("the indices are {}; they must be i32[M]", describe(indices));
+  }
+  return {x.dtype, {indices.shape[0], columns}};
+}
+
 void check_operand_roles(const Node& node) {
   if (node.operands.size() != info(node.op).arity) {
     fail("got {} operands; it takes {}", node.operands.size(), info(node.op).arity);
   }
   const bool quantized = is_quantize(node.op) || (node.op == Op::Input && node.type.format);
   if (!quantized && node.global_scale) fail("it takes no global scale");
-  const bool grouped = node.op == Op::GroupedQuantize || node.op == Op::GroupScales;
-  if (!grouped && (node.offsets || node.output_offsets)) fail("it takes no offsets");
+  if (node.op != Op::Quantize && node.nested_offset) fail("it takes no nested offset");
+  const bool may_group = (quantized && node.op != Op::Quantize) || node.op == Op::GroupScales;
+  if (!may_group && (node.offsets || node.output_offsets)) fail("it takes no offsets");
 }
 
 Type result_type(const Graph& graph, const Node& node) {
@@ -182,13 +221,18 @@ Type result_type(const Graph& graph, const Node& node) {
     case Op::Quantize:
     case Op::GroupedQuantize:
       require_float(operand(0), "the input");
-      return quantized_type(graph, node, operand(0).shape);
+      return quantized_type(graph, node, operand(0).shape, operand(0).dtype);
     case Op::Dequantize:
-      require_ungrouped_quantized(operand(0), "the input");
+      if (!operand(0).format) fail("the input is {}; it must be quantized", describe(operand(0)));
       return {requested_float(node), operand(0).shape};
     case Op::GroupScales: return grouped_scales_type(graph, node, operand(0));
     case Op::Matmul: return matmul_type(node, operand(0), operand(1));
-    default: return pointwise_type(graph, node);
+    case Op::Slice: return slice_type(node, operand(0));
+    case Op::Gather: return gather_type(operand(0), operand(1));
+    default:
+      if (is_pointwise(node.op)) return pointwise_type(graph, node);
+      columns_of(operand(0));
+      return with_columns(operand(0), 1);
   }
 }
 

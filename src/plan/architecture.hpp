@@ -19,6 +19,7 @@ struct Architecture {
   RowwiseTile quantize_tile;
   RowwiseTile grouped_tile;
   RowwiseTile pointwise_tile;
+  RowwiseTile nest_tile;
   bool measured;  // whether the tiles were timed on this GPU
 
   // The driver keeps 1 KB for each thread block.

@@ -11,9 +11,9 @@ namespace {
 
 std::optional<std::string> why_not_mma(const MatmulProblem& problem) {
   if (problem.activation == DType::F32) return "tensor cores take bf16 or f16 activations, not f32";
-  if (info(problem.format).scale_dtype != DType::F32) {
-    return fmt::format("the tensor-core kernel takes nf4 or fp4, not {}",
-                       name_of(problem.format.kind));
+  if (info(problem.format).family != Family::Absmax || problem.format.nested) {
+    return fmt::format("the tensor-core kernel takes nf4 or fp4 with plain scales, not {}",
+                       describe(problem.format));
   }
   if (problem.k % device::kPieceK != 0) {
     return fmt::format("the tensor-core kernel needs K to be a multiple of 32, not {}", problem.k);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "formats/dtypes.hpp"
+#include "formats/faults.hpp"
 #include "ir/typing.hpp"
 #include "layout/swizzle.cuh"
 #include "plan/mma_cost.hpp"
@@ -36,9 +37,14 @@ struct BlockCounter {
   const Work& work;
 
   std::int64_t operator()(const RowwiseTile& tile) const {
-    const std::int64_t tiles =
-        std::max(ceil_div(work.elements, tile.elements()),
-                 ceil_div(padded_atoms(graph, *kernel.segment), kPaddingAtomsPerWarp * tile.warps));
+    const Segment& segment = *kernel.segment;
+    std::int64_t tiles = ceil_div(work.elements, tile.elements());
+    if (segment.by_rows) tiles = ceil_div(work.rows, tile.threads() / tile.row_threads);
+    // It also writes the offset and the map, which even an empty tensor has.
+    if (segment.nests)
+      tiles = std::max<std::int64_t>(1, ceil_div(tiles, block_size(graph[*segment.anchor].type)));
+    tiles =
+        std::max(tiles, ceil_div(padded_atoms(graph, segment), kPaddingAtomsPerWarp * tile.warps));
     if (tile.blocks_per_sm == 0) return tiles;
     return std::min(tiles, std::int64_t{tile.blocks_per_sm} * kernel.sm_count);
   }
@@ -52,6 +58,23 @@ struct BlockCounter {
   }
 };
 
+// A kernel reads row 0 in place of a bad one, and counts grouped rows in 32 bits.
+void check_indexed_rows(const ir::Graph& graph, const Segment& segment, const Sizes& sizes) {
+  const auto rows_of = [&](ir::NodeId id) { return ir::resolve(graph[id].type.shape[0], sizes); };
+  for (ir::NodeId id : segment.computed) {
+    if (graph[id].op == Op::Dequantize &&
+        graph[graph[id].operands[0]].type.format->layout != ScaleLayout::Linear &&
+        rows_of(id) > ir::kMaxIndexedSize) {
+      fail("dequantize: there are {} rows; swizzled scales may have 2^30", rows_of(id));
+    }
+    for (; is_view(graph[id].op); id = graph[id].operands[0]) {
+      if (graph[id].op == Op::Gather && rows_of(id) > 0 && rows_of(graph[id].operands[0]) == 0) {
+        throw_if_faulty(device::Fault::RowIndex);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Work work_of(const ir::Graph& graph, const Segment& segment, const Sizes& sizes) {
@@ -59,6 +82,7 @@ Work work_of(const ir::Graph& graph, const Segment& segment, const Sizes& sizes)
   ir::resolve_into(segment.shape, sizes, extents);
   const std::int64_t elements = element_count(extents);
   const std::int64_t rows = elements == 0 || extents.empty() ? elements : elements / extents.back();
+  check_indexed_rows(graph, segment, sizes);
   if (is_anchored_by(graph, segment, Op::Matmul)) {
     const auto* const found =
         std::lower_bound(kTokenClasses.begin(), kTokenClasses.end() - 1, rows);
@@ -87,7 +111,16 @@ KernelPlan plan_kernel(const ir::Graph& graph, const Segment& segment, int index
   } else {
     choice = choose_rowwise_tile(graph, segment, size_class == Small, arch, options.rowwise_tile);
   }
-  const std::string_view op = segment.anchor ? info(graph[*segment.anchor].op).name : "pointwise";
+  std::string_view op = segment.by_rows ? "rows" : "pointwise";
+  if (segment.anchor) op = info(graph[*segment.anchor].op).name;
+  if (segment.nests) {
+    RowwiseTile tile = arch.nest_tile;
+    if (const char* e = getenv("NEST"))
+      sscanf(e, "%d,%d,%d,%d", &tile.m, &tile.k, &tile.warps, &tile.blocks_per_sm);
+    tile.summed_elements = std::get<RowwiseTile>(choice.tile).elements();
+    choice = {tile, fmt::format("{}'s tile for nested statistics", arch.name)};
+    op = kNestName;
+  }
   KernelPlan kernel{.segment = &segment,
                     .name = fmt::format("qfuse_{}_{}", op, index),
                     .tile = choice.tile,
@@ -102,8 +135,9 @@ KernelPlan plan_kernel(const ir::Graph& graph, const Segment& segment, int index
 }
 
 LaunchShape launch_shape(const ir::Graph& graph, const KernelPlan& kernel, const Work& work) {
-  const std::int64_t blocks =
-      work.elements == 0 ? 0 : std::visit(BlockCounter{graph, kernel, work}, kernel.tile);
+  const std::int64_t blocks = work.elements == 0 && !kernel.segment->nests
+                                  ? 0
+                                  : std::visit(BlockCounter{graph, kernel, work}, kernel.tile);
   if (blocks > std::numeric_limits<std::int32_t>::max()) {
     fail("{} would need {} thread blocks; a launch may have 2^31 - 1", kernel.name, blocks);
   }

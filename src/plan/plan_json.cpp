@@ -17,10 +17,15 @@ Json tile_to_json(const Tile& tile) {
           json[std::string(field.name)] = each.*field.member;
       },
       tile);
+  if (const auto* const rowwise = std::get_if<RowwiseTile>(&tile);
+      rowwise && rowwise->row_threads > 0) {
+    json["row_threads"] = rowwise->row_threads;
+  }
   return json;
 }
 
 Json op_names(const ir::Graph& graph, const Segment& segment) {
+  if (segment.nests) return Json::array({kNestName});
   std::vector<ir::NodeId> ids = segment.computed;
   if (segment.anchor) ids.insert(std::ranges::lower_bound(ids, *segment.anchor), *segment.anchor);
   Json names = Json::array();

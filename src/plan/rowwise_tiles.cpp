@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "formats/formats.hpp"
 #include "layout/swizzle.cuh"
@@ -9,34 +10,53 @@
 namespace qfuse::plan {
 namespace {
 
+using device::ceil_div;
+using device::kWarpSize;
 using ir::Op;
 
 // Enough to fill the SMs while keeping the atomics that join their results few.
 constexpr int kReductionBlocksPerSm = 8;
 
-bool is_power_of_two_in(int value, int least, int most) {
-  return value >= least && value <= most && std::has_single_bit(static_cast<unsigned>(value));
-}
+constexpr int kMostPasses = 8;
+constexpr int kMostWarps = 32;
+constexpr int kUsualRowWarps = 16;
+constexpr int kMostHeldBytes = 128;  // half the registers of a thread in the largest block
 
-// A chunk lies within one block of every quantized tensor that the kernel reads or writes.
-int largest_chunk(const ir::Graph& graph, const Segment& segment, std::optional<Format> written) {
-  int largest = std::min(32, written.value_or(Format{}).block);
-  for (const ir::NodeId id : segment.computed) {
-    if (graph[id].op != Op::Dequantize) continue;
-    largest = std::min(largest, graph[graph[id].operands[0]].type.format->block);
+// What a segment demands of its tile.
+struct Demands {
+  Demands(const ir::Graph& graph, const Segment& segment) {
+    const auto add_format = [&](const ir::Type& type) {
+      most_k =
+          std::gcd(most_k, static_cast<int>(block_size(type)));  // a chunk lies within one block
+    };
+    for (const ir::NodeId id : segment.computed) {
+      if (graph[id].op == Op::Dequantize) add_format(graph[graph[id].operands[0]].type);
+      if (is_view(graph[id].op)) add_load(graph[id].type, segment);
+    }
+    for (const ir::NodeId id : segment.loaded) add_load(graph[id].type, segment);
+    if (segment.by_rows) columns = static_cast<int>(segment.shape.back().constant);
+    if (!segment.anchor || !graph[*segment.anchor].type.format) return;
+    const ir::Type& written = graph[*segment.anchor].type;
+    add_format(written);
+    least_k = std::max(least_k, 32 / info(*written.format).bits);
+    block = std::max(block, written.format->block);
   }
-  return largest;
-}
 
-// What one thread holds for each element in flight.
-std::size_t loaded_bytes(const ir::Graph& graph, const Segment& segment) {
-  std::size_t bytes = 0;
-  for (const ir::NodeId id : segment.loaded) {
-    if (graph[id].type.shape != segment.shape) continue;  // broadcast values come from the cache
-    bytes += size_of(graph[id].type.dtype);
+  void add_load(const ir::Type& type, const Segment& segment) {
+    const auto size = static_cast<int>(size_of(type.dtype));
+    held_bytes += type.shape.empty() || type.shape.back() == Dim(1) ? 0 : size;
+    streamed_bytes += type.shape == segment.shape ? size : 0;  // the others come from the cache
   }
-  return bytes;
-}
+
+  int threads_per_block(int k) const { return ceil_div(block, k); }
+
+  int least_k = 8;
+  int most_k = 32;
+  int block = 1;           // of the format that it writes, unless that is a whole row
+  int columns = 0;         // if it works by rows
+  int streamed_bytes = 0;  // for each element
+  int held_bytes = 0;
+};
 
 std::pair<RowwiseTile, std::string_view> starting_tile(Op anchor, const Architecture& arch) {
   if (anchor == Op::GroupedQuantize || anchor == Op::GroupScales)
@@ -50,16 +70,48 @@ std::pair<RowwiseTile, std::string_view> starting_tile(Op anchor, const Architec
   return {tile, "pointwise"};
 }
 
-void check_tile(const RowwiseTile& tile, int most_k, int block) {
-  if (!is_power_of_two_in(tile.m, 1, 8) || !is_power_of_two_in(tile.warps, 1, 32) ||
-      !is_power_of_two_in(tile.k, 8, most_k) || tile.k * tile.threads() < block ||
-      tile.blocks_per_sm < 0) {
+// Gives a long row a thread block of just the size that holds it, if there is one.
+void fit_to_row(RowwiseTile& tile, const Demands& demands) {
+  if (demands.columns % tile.k != 0) tile.k = demands.least_k;
+  const int granule = std::max(kWarpSize, demands.threads_per_block(tile.k));
+  const auto warps = [&] {
+    return device::round_up(ceil_div(demands.columns, tile.k * tile.m), granule) / kWarpSize;
+  };
+  const int most_passes =
+      std::min(kMostPasses, kMostHeldBytes / tile.k / std::max(demands.held_bytes, 1));
+  while (warps() > kUsualRowWarps && tile.m < most_passes) ++tile.m;
+  if (warps() > kMostWarps) {
+    tile.m = static_cast<int>(std::bit_floor(static_cast<unsigned>(tile.m)));
+    tile.warps = kMostWarps;
+  } else if (2 * warps() > tile.warps) {
+    tile.warps = warps();
+  }
+}
+
+bool is_power_of_two(int value) { return std::has_single_bit(static_cast<unsigned>(value)); }
+
+void check_tile(const RowwiseTile& tile, const Demands& demands) {
+  const bool in_range = tile.m >= 1 && tile.m <= kMostPasses && tile.warps >= 1 &&
+                        tile.warps <= kMostWarps && tile.k >= demands.least_k &&
+                        tile.k <= demands.most_k && tile.blocks_per_sm >= 0;
+  const bool holds_row = in_range && demands.columns > 0 && tile.elements() >= demands.columns;
+  if (!in_range || !is_power_of_two(tile.k) ||
+      !(holds_row || is_power_of_two(tile.m * tile.warps)) ||
+      tile.threads() % demands.threads_per_block(tile.k) != 0) {
     fail(
         "the row-wise tile m = {}, k = {}, warps = {}, blocks_per_sm = {} is not allowed: "
-        "m (to 8), k (8 to {}) and warps (to 32) are powers of two, "
-        "and a pass holds a whole block",
-        tile.m, tile.k, tile.warps, tile.blocks_per_sm, most_k);
+        "m (to 8), k ({} to {}) and warps (to 32) are powers of two, and a pass holds whole blocks",
+        tile.m, tile.k, tile.warps, tile.blocks_per_sm, demands.least_k, demands.most_k);
   }
+}
+
+// Short rows share a thread block.
+void share_out_rows(RowwiseTile& tile, const Demands& demands) {
+  const int chunks = ceil_div(demands.columns, tile.k);
+  const int needed = device::next_power_of_two(
+      std::max(ceil_div(chunks, tile.m), demands.threads_per_block(tile.k)));
+  tile.row_threads = tile.threads() % needed == 0 ? needed : tile.threads();
+  tile.m = std::min(tile.m, ceil_div(chunks, tile.row_threads));
 }
 
 }  // namespace
@@ -67,12 +119,11 @@ void check_tile(const RowwiseTile& tile, int most_k, int block) {
 TileChoice choose_rowwise_tile(const ir::Graph& graph, const Segment& segment, bool small,
                                const Architecture& arch, const TileOverrides& overrides) {
   const Op anchor = segment.anchor ? graph[*segment.anchor].op : Op::Cast;
-  const std::optional<Format> format =
-      segment.anchor ? graph[*segment.anchor].type.format : std::nullopt;
+  const Demands demands(graph, segment);
   auto [tile, kind] = starting_tile(anchor, arch);
   std::string why = fmt::format("{}'s {} tile, {}", arch.name, kind,
                                 arch.measured ? "measured" : "derived from its bandwidth");
-  const auto inputs_of_16_bits = static_cast<int>(std::bit_ceil(loaded_bytes(graph, segment)) / 2);
+  const int inputs_of_16_bits = device::next_power_of_two(demands.streamed_bytes) / 2;
   if (small) {
     tile.m = 1;
     why += "; one pass, as the tensor is small";
@@ -80,14 +131,17 @@ TileChoice choose_rowwise_tile(const ir::Graph& graph, const Segment& segment, b
     tile.m = std::max(1, tile.m / inputs_of_16_bits);
     why += "; fewer passes, as each loads more";
   }
-  const int most_k = largest_chunk(graph, segment, format);
-  const int block = format ? format->block : 0;
-  tile.k = std::min(tile.k, most_k);
-  tile.warps = std::max(tile.warps, block / tile.k / device::kWarpSize);
+  tile.k = std::clamp(tile.k, demands.least_k, demands.most_k);
+  tile.warps = std::max(tile.warps, demands.threads_per_block(tile.k) / kWarpSize);
+  if (segment.by_rows) {
+    fit_to_row(tile, demands);
+    why += "; fitted to the rows";
+  }
 
   tile = overridden(tile, overrides);
   if (!overrides.empty()) why += "; with forced fields";
-  check_tile(tile, most_k, block);
+  check_tile(tile, demands);
+  if (segment.by_rows) share_out_rows(tile, demands);
   if (anchor == Op::GroupScales) {
     tile.k = segment.shape[1].constant % device::kAtomColumns == 0 ? device::kAtomColumns : 1;
   }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <set>
+#include <tuple>
 
 namespace qfuse::plan {
 namespace {
@@ -22,20 +23,23 @@ constexpr std::size_t kMaxOpsPerSegment = 96;
 constexpr int kMaxRecomputedOps = 32;
 
 bool is_elementwise(Op op) {
-  return is_pointwise(op) || op == Op::Constant || op == Op::Dequantize;
+  return is_pointwise(op) || is_view(op) || op == Op::Constant || op == Op::Dequantize;
 }
 bool is_sink(Op op) { return is_quantize(op) || op == Op::GlobalScale; }
-bool stays_in_registers(Op op) { return is_elementwise(op) || op == Op::Matmul; }
+bool is_anchor(Op op) { return !is_elementwise(op) && !is_reduction(op); }
+bool stays_in_registers(Op op) { return !is_anchor(op) || op == Op::Matmul; }
+bool streams(Op op) { return is_pointwise(op) || is_reduction(op) || is_sink(op); }
 
 // The operands that a node takes element by element.
 std::vector<NodeId> streamed_operands(const Node& node) {
-  return is_pointwise(node.op) || is_sink(node.op) ? node.operands : std::vector<NodeId>{};
+  return streams(node.op) ? node.operands : std::vector<NodeId>{};
 }
 
-// The operands that must be complete in memory before a node's kernel starts.
+// The operands that must be complete in memory before a node's kernel starts. Offsets and indices
+// are always inputs.
 std::vector<NodeId> memory_operands(const Graph& graph, const Node& node) {
-  const bool streams = is_pointwise(node.op) || is_sink(node.op);
-  std::vector<NodeId> operands = streams ? std::vector<NodeId>{} : node.operands;
+  if (is_view(node.op)) return {graph.base_of(node.operands[0])};
+  std::vector<NodeId> operands = streams(node.op) ? std::vector<NodeId>{} : node.operands;
   const auto add_global_scale = [&](const Node& owner) {
     if (owner.global_scale && graph[*owner.global_scale].op != Op::Constant) {
       operands.push_back(*owner.global_scale);
@@ -43,9 +47,31 @@ std::vector<NodeId> memory_operands(const Graph& graph, const Node& node) {
   };
   add_global_scale(node);
   for (const NodeId id : node.operands) add_global_scale(graph[id]);
-  if (node.offsets) operands.push_back(*node.offsets);
-  if (node.output_offsets) operands.push_back(*node.output_offsets);
+  if (node.nested_offset) operands.push_back(*node.nested_offset);
   return operands;
+}
+
+// Whether an anchor can work in a kernel that takes a row at a time.
+bool works_by_rows(const Node& anchor) {
+  if (!is_quantize(anchor.op)) return is_sink(anchor.op);
+  const Shape& shape = anchor.type.shape;
+  return !anchor.type.format->nested && !shape.empty() && shape.back().is_fixed() &&
+         shape.back().constant % block_size(anchor.type) == 0;
+}
+
+// The node whose offsets a kernel needs in order to compute this one.
+std::optional<NodeId> grouped_node(const Graph& graph, NodeId id) {
+  if (graph[id].op == Op::Dequantize) id = graph[id].operands[0];
+  return graph[id].offsets ? std::optional(id) : std::nullopt;
+}
+
+// A kernel has room for one table of offsets.
+bool can_share_table(const Graph& graph, std::optional<NodeId> a, std::optional<NodeId> b) {
+  const auto key = [&](const Node& node) {
+    return std::tie(node.offsets, node.output_offsets, node.convention,
+                    graph.unpadded_shape(node)[0]);
+  };
+  return !a || !b || key(graph[*a]) == key(graph[*b]);
 }
 
 class Segmenter {
@@ -59,9 +85,13 @@ class Segmenter {
   Segmentation run() {
     const std::vector<bool> live = graph_.live_nodes();
     for (const ir::Port& port : graph_.output_ports()) in_memory_[port.buffer.node] = true;
+    std::optional<NodeId> last_grouped;
     for (NodeId id = 0; id < graph_.size(); ++id) {
       if (!live[id]) continue;
       for (const NodeId operand : memory_operands(graph_, graph_[id])) in_memory_[operand] = true;
+      const std::optional<NodeId> grouped = grouped_node(graph_, id);
+      one_table_ &= can_share_table(graph_, grouped, last_grouped);
+      if (grouped) last_grouped = grouped;
     }
     std::vector<int> recomputed_ops(graph_.size());
     for (NodeId id = 0; id < graph_.size(); ++id) {
@@ -84,18 +114,22 @@ class Segmenter {
     std::vector<NodeId> roots{};
     std::set<NodeId> loaded{};
     std::set<NodeId> computed{};
+    std::optional<NodeId> grouped{};
+    bool by_rows = false;
   };
 
   // What a root needs, back to the inputs and to the roots before it.
   struct Cone {
     std::set<NodeId> members;
     std::set<NodeId> leaves;
+    std::optional<NodeId> grouped;
     int earliest_segment = 0;
   };
 
   bool must_exist(NodeId id) const {
     const Op op = graph_[id].op;
-    return in_memory_[id] || !is_elementwise(op) || (!fuse_ && op != Op::Constant);
+    return in_memory_[id] || !is_elementwise(op) || (!fuse_ && op != Op::Constant) ||
+           (!one_table_ && grouped_node(graph_, id));
   }
 
   Cone cone_of(NodeId root) const {
@@ -111,6 +145,7 @@ class Segmenter {
         cone.leaves.insert(id);
         not_before(segment_of_[id] + (stays_in_registers(node.op) ? 0 : 1));
       } else if (cone.members.insert(id).second) {
+        if (const std::optional<NodeId> grouped = grouped_node(graph_, id)) cone.grouped = grouped;
         for (const NodeId operand : streamed_operands(node)) pending.push_back(operand);
         for (const NodeId operand : memory_operands(graph_, node)) {
           not_before(segment_of_[operand] + 1);
@@ -120,37 +155,53 @@ class Segmenter {
     return cone;
   }
 
-  bool can_join(int index, const Shape& shape, Op op, const Cone& cone) const {
+  // Whether a value has one element for each row of a draft that works by rows.
+  static bool is_per_row(const Shape& shape, const Draft& draft) {
+    return draft.by_rows && !shape.empty() && shape.back() == Dim(1) &&
+           std::equal(shape.begin(), shape.end() - 1, draft.shape.begin(), draft.shape.end() - 1);
+  }
+
+  bool can_join(int index, const Shape& shape, const Node& node, const Cone& cone) const {
     const Draft& draft = drafts_[index];
-    if (draft.shape != shape || draft.roots.size() >= kMaxRootsPerSegment ||
-        draft.computed.size() + cone.members.size() > kMaxOpsPerSegment) {
+    if (draft.roots.size() >= kMaxRootsPerSegment ||
+        draft.computed.size() + cone.members.size() > kMaxOpsPerSegment ||
+        !can_share_table(graph_, draft.grouped, cone.grouped)) {
       return false;
     }
-    if (!draft.anchor) return is_elementwise(op) || is_sink(op);
-    if (!is_elementwise(op)) return false;
+    const bool follows =
+        std::ranges::any_of(cone.leaves, [&](NodeId leaf) { return segment_of_[leaf] == index; });
+    if (draft.shape != shape) return follows && is_elementwise(node.op) && is_per_row(shape, draft);
+    if (is_anchor(node.op)) {
+      return !draft.anchor && is_sink(node.op) && (!draft.by_rows || works_by_rows(node));
+    }
+    if (!draft.anchor) return true;
+    const Node& anchor = graph_[*draft.anchor];
+    if (is_reduction(node.op)) return works_by_rows(anchor);
     // A matmul's epilogue is for what follows from the product.
-    const auto is_here = [&](NodeId leaf) { return segment_of_[leaf] == index; };
-    return is_sink(graph_[*draft.anchor].op) || std::ranges::any_of(cone.leaves, is_here);
+    return is_sink(anchor.op) || (follows && !cone.grouped);
   }
 
   void place(NodeId root) {
     const Node& node = graph_[root];
-    const bool spans_input = node.op == Op::GlobalScale || node.op == Op::GroupScales;
+    const bool spans_input =
+        node.op == Op::GlobalScale || node.op == Op::GroupScales || is_reduction(node.op);
     const Shape& shape = spans_input ? graph_[node.operands[0]].type.shape : node.type.shape;
     const Cone cone = cone_of(root);
 
     const auto count = static_cast<int>(drafts_.size());
     int index = fuse_ ? cone.earliest_segment : count;
-    while (index < count && !can_join(index, shape, node.op, cone)) ++index;
+    while (index < count && !can_join(index, shape, node, cone)) ++index;
     if (index == count) drafts_.push_back({shape});
 
     Draft& draft = drafts_[index];
     segment_of_[root] = index;
     draft.roots.push_back(root);
     for (const NodeId member : cone.members) {
-      if (is_elementwise(graph_[member].op)) draft.computed.insert(member);
+      if (!is_anchor(graph_[member].op)) draft.computed.insert(member);
     }
-    if (!is_elementwise(node.op)) draft.anchor = root;
+    if (is_anchor(node.op)) draft.anchor = root;
+    if (cone.grouped) draft.grouped = cone.grouped;
+    draft.by_rows |= is_reduction(node.op) || quantizes_whole_rows(node);
     for (const NodeId leaf : cone.leaves) {
       if (segment_of_[leaf] == index) continue;
       draft.loaded.insert(leaf);
@@ -158,29 +209,44 @@ class Segmenter {
     }
   }
 
+  void add_temporaries(NodeId id, std::vector<ir::Buffer>& temporaries) const {
+    const std::optional<Format>& format = graph_[id].type.format;
+    const std::vector<ir::Port>& outputs = graph_.output_ports();
+    if (std::ranges::find(outputs, ir::Buffer{id}, &ir::Port::buffer) == outputs.end()) {
+      for (const Part part : format ? parts_of(*format) : std::vector{Part::Data}) {
+        temporaries.push_back({id, part});
+      }
+    }
+    if (format && format->nested) {
+      temporaries.insert(temporaries.end(), {{id, Part::PlainScales}, {id, Part::TileSums}});
+    }
+  }
+
   Segmentation finish() const {
     Segmentation result;
-    const std::vector<ir::Port>& outputs = graph_.output_ports();
     for (const Draft& draft : drafts_) {
-      Segment& segment = result.segments.emplace_back();
-      segment.shape = draft.shape;
-      segment.anchor = draft.anchor;
-      segment.loaded.assign(draft.loaded.begin(), draft.loaded.end());
-      segment.computed.assign(draft.computed.begin(), draft.computed.end());
+      Segment segment{.shape = draft.shape,
+                      .anchor = draft.anchor,
+                      .loaded = {draft.loaded.begin(), draft.loaded.end()},
+                      .computed = {draft.computed.begin(), draft.computed.end()},
+                      .stored = {},
+                      .grouped = draft.grouped,
+                      .by_rows = draft.by_rows};
       for (const NodeId root : draft.roots) {
         if (!in_memory_[root]) continue;
         if (stays_in_registers(graph_[root].op)) segment.stored.push_back(root);
-        if (std::ranges::find(outputs, ir::Buffer{root}, &ir::Port::buffer) != outputs.end())
-          continue;
-        result.temporaries.push_back({root});
-        if (graph_[root].type.format) result.temporaries.push_back({root, ir::Part::Scales});
+        add_temporaries(root, result.temporaries);
       }
+      result.segments.push_back(segment);
+      segment.nests = draft.anchor && graph_[*draft.anchor].type.format.value_or(Format{}).nested;
+      if (segment.nests) result.segments.push_back(std::move(segment));
     }
     return result;
   }
 
   const Graph& graph_;
   bool fuse_;
+  bool one_table_ = true;  // whether all grouped scales have the same offsets
   std::vector<int> segment_of_;
   std::vector<bool> in_memory_;
   std::vector<Draft> drafts_;
@@ -189,6 +255,10 @@ class Segmenter {
 }  // namespace
 
 Segmentation segment_graph(const Graph& graph, bool fuse) { return Segmenter(graph, fuse).run(); }
+
+bool quantizes_whole_rows(const Node& node) {
+  return is_quantize(node.op) && node.type.format->block == kWholeRow;
+}
 
 bool is_anchored_by(const Graph& graph, const Segment& segment, Op op) {
   return segment.anchor && graph[*segment.anchor].op == op;

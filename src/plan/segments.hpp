@@ -10,11 +10,14 @@ namespace qfuse::plan {
 
 // One kernel's share of the graph. All lists are in graph order.
 struct Segment {
-  Shape shape;                       // of the index space
-  std::optional<ir::NodeId> anchor;  // its one op that is not elementwise
-  std::vector<ir::NodeId> loaded;    // plain values read from memory, element by element
-  std::vector<ir::NodeId> computed;  // constants, pointwise and dequantize ops, in registers
-  std::vector<ir::NodeId> stored;    // plain values written to memory, element by element
+  Shape shape;                        // of the index space
+  std::optional<ir::NodeId> anchor;   // its one op that is not elementwise
+  std::vector<ir::NodeId> loaded;     // plain values read from memory, element by element
+  std::vector<ir::NodeId> computed;   // elementwise ops, views and reductions, in registers
+  std::vector<ir::NodeId> stored;     // plain values written to memory, by element or by row
+  std::optional<ir::NodeId> grouped;  // a node with the offsets that all its grouped scales share
+  bool by_rows = false;               // whether a row's threads work together
+  bool nests = false;  // a copy of the segment before, that only quantizes that one's scales
 };
 
 struct Segmentation {
@@ -23,6 +26,8 @@ struct Segmentation {
 };
 
 Segmentation segment_graph(const ir::Graph& graph, bool fuse);
+
+bool quantizes_whole_rows(const ir::Node& node);
 
 bool is_anchored_by(const ir::Graph& graph, const Segment& segment, ir::Op op);
 

@@ -1,10 +1,13 @@
 #include <array>
 
+#include "formats/dispatch.hpp"
 #include "formats/dtypes.hpp"
+#include "formats/faults.hpp"
 #include "ir/binding.hpp"
 #include "qfuse/reference.hpp"
 #include "reference/math.hpp"
 #include "reference/quantize.hpp"
+#include "support/parallel.hpp"
 
 namespace qfuse {
 namespace reference {
@@ -14,7 +17,6 @@ using ir::Buffer;
 using ir::Node;
 using ir::NodeId;
 using ir::Op;
-using ir::Part;
 
 class Evaluator {
  public:
@@ -42,7 +44,7 @@ class Evaluator {
     HostTensor computed;
   };
 
-  Slot& slot(Buffer buffer) { return slots_[buffer.node][static_cast<std::size_t>(buffer.part)]; }
+  Slot& slot(Buffer buffer) { return slots_[buffer.node][buffer.part]; }
 
   const HostTensor& tensor(Buffer buffer) {
     const Slot& found = slot(buffer);
@@ -64,34 +66,79 @@ class Evaluator {
     slot({id}).computed = HostTensor::from_floats(graph_[id].type.dtype, shape_of(id), values);
   }
 
-  ScalePlaces swizzled_places(const Node& node, const Extents& shape, int block) {
-    return {shape[0], shape[1] / block, optional_tensor(node.offsets),
-            optional_tensor(node.output_offsets)};
+  ScalePlaces swizzled_places(const Node& node, std::int64_t block) {
+    const Extents shape = ir::resolve(graph_.unpadded_shape(node), sizes_);
+    ScalePlaces places(shape[0], shape[1] / block);
+    if (node.offsets) {
+      places.split(tensor({*node.offsets}), optional_tensor(node.output_offsets), node.convention);
+    }
+    return places;
   }
 
-  Encoding encoding_of(NodeId id) {
+  Encoding encoding_of(const Node& node) {
+    Encoding encoding{*node.type.format, block_size(node.type)};
+    if (encoding.format.layout != ScaleLayout::Linear) {
+      encoding.places = swizzled_places(node, encoding.block);
+    }
+    if (node.global_scale) encoding.global_scales = tensor({*node.global_scale}).to_floats();
+    return encoding;
+  }
+
+  void store_quantized(NodeId id, std::span<const float> values) {
     const Node& node = graph_[id];
-    const Format format = *node.type.format;
-    return {format,
-            format.layout == ScaleLayout::Linear
-                ? ScalePlaces()
-                : swizzled_places(node, shape_of(id), format.block),
-            node.global_scale ? tensor({*node.global_scale}).to_floats() : std::vector{1.0F}};
+    WrittenParts parts;
+    for (const Part part : parts_of(*node.type.format)) parts[part] = allocate({id, part}).bytes();
+    std::optional<float> nested_offset;
+    if (node.nested_offset) nested_offset = tensor({*node.nested_offset}).to_floats()[0];
+    quantize(values, encoding_of(node), nested_offset, parts);
   }
 
   std::vector<float> dequantized(NodeId id) {
+    ReadParts parts;
+    for (const Part part : parts_of(*graph_[id].type.format))
+      parts[part] = tensor({id, part}).bytes();
     std::vector<float> values(element_count(shape_of(id)));
-    dequantize(tensor({id}), tensor({id, Part::Scales}), encoding_of(id), values);
+    dequantize(parts, encoding_of(graph_[id]), values);
     return values;
   }
 
   void group_scales(NodeId id) {
     const HostTensor& linear = tensor({graph_[id].operands[0]});
-    const ScalePlaces places = swizzled_places(graph_[id], linear.shape(), 1);
+    const ScalePlaces places = swizzled_places(graph_[id], 1);
     const std::span<std::byte> grouped = allocate({id}).bytes();
     for (std::int64_t i = 0; i < std::ssize(linear.bytes()); ++i) {
-      grouped[places.of_block(i).offset] = linear.bytes()[i];
+      if (const auto place = places.of_block(i)) grouped[place->offset] = linear.bytes()[i];
     }
+  }
+
+  void copy_view(NodeId id) {
+    const Node& node = graph_[id];
+    const HostTensor& source = tensor({node.operands[0]});
+    HostTensor& view = allocate({id});
+    const std::size_t size = size_of(view.dtype());
+    const std::size_t row_bytes = view.shape().back() * size;
+    for (std::size_t row = 0; row < view.bytes().size() / row_bytes; ++row) {
+      auto from = static_cast<std::int64_t>(row);
+      if (node.op == Op::Gather) {
+        from = elements_of<std::int32_t>(tensor({node.operands[1]}).bytes())[row];
+        if (from < 0 || from >= source.shape()[0]) throw_if_faulty(device::Fault::RowIndex);
+      }
+      std::copy_n(&source.bytes()[(from * source.shape().back() + node.begin) * size], row_bytes,
+                  &view.bytes()[row * row_bytes]);
+    }
+  }
+
+  std::vector<float> reduced(const Node& node) {
+    const HostTensor& x = tensor({node.operands[0]});
+    const std::vector<float> values = x.to_floats();
+    const std::int64_t columns = x.shape().back();
+    std::vector<float> results(values.size() / columns);
+    parallel_ranges(std::ssize(results), columns, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t row = begin; row < end; ++row) {
+        results[row] = reduce(node.op, std::span(values).subspan(row * columns, columns));
+      }
+    });
+    return results;
   }
 
   void evaluate(NodeId id) {
@@ -102,15 +149,16 @@ class Evaluator {
       case Op::Constant: return store(id, std::array{node.constant});
       case Op::GlobalScale: return store(id, std::array{nvfp4_global_scale(first_operand())});
       case Op::Quantize:
-      case Op::GroupedQuantize:
-        return quantize(first_operand(), encoding_of(id), allocate({id}),
-                        allocate({id, Part::Scales}));
+      case Op::GroupedQuantize: return store_quantized(id, first_operand());
+      case Op::Slice:
+      case Op::Gather: return copy_view(id);
       case Op::Dequantize: return store(id, dequantized(node.operands[0]));
       case Op::GroupScales: return group_scales(id);
       case Op::Matmul:
         return store(id, matmul(first_operand(), dequantized(node.operands[1]),
                                 shape_of(node.operands[1])[1]));
       default:
+        if (is_reduction(node.op)) return store(id, reduced(node));
         std::vector<const HostTensor*> operands;
         for (const NodeId operand : node.operands) operands.push_back(&tensor({operand}));
         return store(id, pointwise(node.op, operands, shape_of(id)));
@@ -119,7 +167,7 @@ class Evaluator {
 
   const ir::Graph& graph_;
   Sizes sizes_;
-  std::vector<std::array<Slot, 2>> slots_;
+  std::vector<std::map<Part, Slot>> slots_;
 };
 
 }  // namespace

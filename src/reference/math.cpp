@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/pointwise.cuh"
+#include "core/reduction.cuh"
 #include "formats/dtypes.hpp"
 #include "support/fail.hpp"
 #include "support/parallel.hpp"
@@ -50,7 +51,30 @@ double dot(const float* a, const float* b, std::int64_t depth) {
   return total;
 }
 
+template <class Op>
+float reduce_with(std::span<const float> row) {
+  constexpr int kPiece = 16;
+  device::RunningReduction<Op> pieces;
+  for (std::size_t first = 0; first < row.size(); first += kPiece) {
+    device::Array<float, kPiece> piece;
+    for (int i = 0; i < kPiece; ++i)
+      piece[i] = first + i < row.size() ? row[first + i] : Op::identity();
+    pieces.add(device::reduce_array<Op>(piece));
+  }
+  return Op::finish(pieces.result(), static_cast<int>(row.size()));
+}
+
 }  // namespace
+
+float reduce(ir::Op op, std::span<const float> row) {
+  switch (op) {
+#define QFUSE_REDUCTION_CASE(enumerator, name) \
+  case ir::Op::enumerator: return reduce_with<device::op::enumerator>(row);
+    QFUSE_REDUCTION_OPS(QFUSE_REDUCTION_CASE)
+#undef QFUSE_REDUCTION_CASE
+    default: fail("{} is not a reduction", info(op).name);
+  }
+}
 
 std::vector<float> pointwise(ir::Op op, std::span<const HostTensor* const> operands,
                              const Extents& shape) {

@@ -4,87 +4,128 @@
 
 #include "formats/dispatch.hpp"
 #include "formats/faults.hpp"
+#include "formats/nested.cuh"
+#include "reference/math.hpp"
 #include "support/parallel.hpp"
 
 namespace qfuse::reference {
 namespace {
 
 using device::ceil_div;
-using device::Fault;
-using device::GlobalScale;
-using device::kCodesPerWord;
+using device::Nesting;
 
-class GlobalScales {
- public:
-  explicit GlobalScales(const Encoding& encoding) {
-    for (const float value : encoding.global_scales) {
-      Fault fault = Fault::None;
-      const bool used =
-          encoding.global_scales.size() == 1 || encoding.places.has_rows(scales_.size());
-      scales_.push_back(device::checked_global_scale(value, &fault));
-      if (used) throw_if_faulty(fault);
-    }
-  }
-
-  GlobalScale of_group(int group) const { return scales_[scales_.size() == 1 ? 0 : group]; }
-
- private:
-  std::vector<GlobalScale> scales_;
+struct Block {
+  std::int64_t begin;
+  std::int64_t end;
+  std::int64_t scale;  // its offset among the scales
+  float global_scale;
 };
 
-// Calls visit(first element, end element, scale offset, global scale) for every block.
+// Leaves out the rows that are in no group.
 template <class Visit>
 void for_each_block(std::int64_t count, const Encoding& encoding, Visit visit) {
   if (count == 0) return;
-  const GlobalScales global_scales(encoding);
-  const std::int64_t size = encoding.format.block;
+  const std::vector<float>& globals = encoding.global_scales;
+  for (std::size_t group = 0; group < globals.size(); ++group) {
+    const bool used = globals.size() == 1 || encoding.places.has_rows(group);
+    if (used && !device::is_usable_global_scale(globals[group])) {
+      throw_if_faulty(device::Fault::GlobalScale);
+    }
+  }
+  const std::int64_t size = encoding.block;
   parallel_ranges(ceil_div(count, size), size, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t block = begin; block < end; ++block) {
-      const ScalePlaces::Place place = encoding.places.of_block(block);
-      visit(block * size, std::min(count, (block + 1) * size), place.offset,
-            global_scales.of_group(place.group));
+      if (const auto place = encoding.places.of_block(block)) {
+        visit(Block{block * size, std::min(count, (block + 1) * size), place->offset,
+                    globals[globals.size() == 1 ? 0 : place->group]});
+      }
     }
   });
 }
 
+// As integers, magnitudes keep their order and NaN is the largest, so the loop can use vectors.
+device::Peaks peaks_of(std::span<const float> values, bool has_zero_point) {
+  int up = 0;
+  int down = 0;
+  for (const float value : values) {
+    up = std::max(up, static_cast<int>(device::to_bits(value)));
+    down = std::max(down, static_cast<int>(device::to_bits(-value)));
+  }
+  if (!has_zero_point) return {device::from_bits(std::max(up, down))};
+  return {device::from_bits(up), device::from_bits(down)};
+}
+
+template <class Scaling>
+void encode_blocks(std::span<const float> values, const Encoding& encoding, WrittenParts parts) {
+  using Code = typename Scaling::Code;
+  constexpr int kPerWord = device::kCodesPerWord<Code>;
+  constexpr int kPerByte = kPerWord / 4;
+  const std::span<std::byte> packed = parts[Part::Data];
+  const auto scales = elements_of<typename Scaling::Scale>(parts[Part::Scales]);
+  const auto zero_points = elements_of<device::u8>(parts[Part::ZeroPoints]);
+  for_each_block(std::ssize(values), encoding, [&](const Block& block) {
+    const auto scaling = Scaling::scaling(
+        peaks_of(values.subspan(block.begin, block.end - block.begin), Scaling::kHasZeroPoint),
+        block.global_scale);
+    scales[block.scale] = scaling.stored;
+    if (Scaling::kHasZeroPoint) zero_points[block.scale] = scaling.zero_point;
+    for (std::int64_t first = block.begin; first < block.end; first += kPerWord) {
+      const std::int64_t live = std::min<std::int64_t>(block.end - first, kPerWord);
+      std::array<float, kPerWord> group{};
+      std::copy_n(&values[first], live, group.begin());
+      const device::u32 word =
+          Code::encode(group.data(), scaling.factor, device::kCodeCells<Code>) & scaling.code_mask;
+      std::copy_n(reinterpret_cast<const std::byte*>(&word), ceil_div(live, kPerByte),
+                  &packed[first / kPerByte]);
+    }
+  });
+}
+
+template <class Scaling>
+void decode_blocks(ReadParts parts, const Encoding& encoding, std::span<float> values) {
+  using Code = typename Scaling::Code;
+  constexpr int kPerByte = 8 / Code::kBits;
+  const auto packed = elements_of<device::u8>(parts[Part::Data]);
+  const auto scales = elements_of<typename Scaling::Scale>(parts[Part::Scales]);
+  const auto zero_points = elements_of<device::u8>(parts[Part::ZeroPoints]);
+  for_each_block(std::ssize(values), encoding, [&](const Block& block) {
+    const float step = Scaling::step(scales[block.scale], block.global_scale);
+    const device::u8 zero_point = Scaling::kHasZeroPoint ? zero_points[block.scale] : 0;
+    for (std::int64_t i = block.begin; i < block.end; ++i) {
+      const int code = device::code_in<Code>(packed[i / kPerByte], static_cast<int>(i % kPerByte));
+      values[i] = device::decoded<Scaling>(code, zero_point, step, device::CodeValues<Code>{});
+    }
+  });
+}
+
+float mean_of(std::vector<float> scales) {
+  std::ranges::transform(scales, scales.begin(), Nesting::term);
+  return Nesting::offset(reduce(ir::Op::RowSum, scales), std::ssize(scales));
+}
+
+void nest(std::vector<float> scales, float offset, WrittenParts parts) {
+  for (float& scale : scales) scale = Nesting::centred(scale, offset);
+  encode_blocks<Nesting>(
+      scales, {{}, Nesting::kBlock},
+      {{Part::Data, parts[Part::Scales]}, {Part::Scales, parts[Part::NestedScales]}});
+  elements_of<float>(parts[Part::NestedOffset])[0] = offset;
+  std::ranges::copy(device::kCodeValues<device::DynamicCode>.items,
+                    elements_of<float>(parts[Part::NestedMap]).begin());
+}
+
+std::vector<float> unnested(ReadParts parts) {
+  const auto codes = elements_of<device::u8>(parts[Part::Scales]);
+  const auto nested_scales = elements_of<float>(parts[Part::NestedScales]);
+  const auto map = elements_of<float>(parts[Part::NestedMap]);
+  const float offset = elements_of<float>(parts[Part::NestedOffset])[0];
+  std::vector<float> scales(codes.size());
+  parallel_fill(scales, [&](std::int64_t i) {
+    return Nesting::restored(map[codes[i]], nested_scales[i / Nesting::kBlock], offset);
+  });
+  return scales;
+}
+
 }  // namespace
-
-ScalePlaces::ScalePlaces(std::int64_t rows, std::int64_t columns, const HostTensor* offsets,
-                         const HostTensor* output_offsets)
-    : columns_(columns) {
-  const auto last_row = static_cast<int>(rows);
-  if (offsets == nullptr || rows == 0) {
-    groups_.push_back({0, 0, last_row, 0});
-    return;
-  }
-  const auto starts = elements_of<std::int32_t>(offsets->bytes());
-  const auto count = static_cast<int>(starts.size());
-  device::u32 next = 0;
-  for (int i = 0; i < count; ++i) {
-    const int padded_start = output_offsets != nullptr
-                                 ? elements_of<std::int32_t>(output_offsets->bytes())[i]
-                                 : static_cast<int>(next);
-    groups_.push_back({i, starts[i], i + 1 < count ? starts[i + 1] : last_row, padded_start});
-    next += groups_.back().padded_rows();
-  }
-  // Bad input offsets spoil the derived output offsets too, so they are reported first.
-  Fault worst = Fault::None;
-  for (int i = 0; i < count && worst != Fault::InputOffsets; ++i) {
-    const Fault fault =
-        check_group(groups_[i], i + 1 < count ? groups_[i + 1].first_padded_row
-                                              : device::padded_row_capacity(rows, count));
-    if (fault != Fault::None) worst = fault;
-  }
-  throw_if_faulty(worst);
-}
-
-ScalePlaces::Place ScalePlaces::of_block(std::int64_t block) const {
-  if (groups_.empty()) return {block, 0};
-  const auto row = static_cast<int>(block / columns_);
-  const device::Group& group =
-      *(std::ranges::upper_bound(groups_, row, {}, &device::Group::first_row) - 1);
-  return {device::swizzled_offset(group.padded_row(row), block % columns_, columns_), group.index};
-}
 
 float nvfp4_global_scale(std::span<const float> values) {
   float largest = 0;
@@ -94,51 +135,30 @@ float nvfp4_global_scale(std::span<const float> values) {
   return device::Nvfp4Scaling::global_scale(largest);
 }
 
-void quantize(std::span<const float> values, const Encoding& encoding, HostTensor& packed,
-              HostTensor& scales) {
+void quantize(std::span<const float> values, const Encoding& encoding,
+              std::optional<float> nested_offset, WrittenParts parts) {
+  WrittenParts first_level = parts;
+  std::vector<float> plain_scales;
+  if (encoding.format.nested) {
+    plain_scales.resize(parts[Part::Scales].size());
+    first_level[Part::Scales] = std::as_writable_bytes(std::span(plain_scales));
+  }
   with_scaling(encoding.format, [&]<class Scaling>(Scaling) {
-    using Code = typename Scaling::Code;
-    const auto stored_scales = elements_of<typename Scaling::Scale>(scales.bytes());
-    const auto quantize_block = [&](std::int64_t begin, std::int64_t end, std::int64_t scale,
-                                    GlobalScale global) {
-      // As integers, magnitudes keep their order and NaN is the largest.
-      device::u32 largest = 0;
-      for (std::int64_t i = begin; i < end; ++i) {
-        largest = std::max(largest, device::to_bits(std::abs(values[i])));
-      }
-      const auto scaling = Scaling::scaling(device::from_bits(largest), global);
-      stored_scales[scale] = scaling.stored;
-      for (std::int64_t first = begin; first < end; first += kCodesPerWord) {
-        const std::int64_t live = std::min<std::int64_t>(end - first, kCodesPerWord);
-        std::array<float, kCodesPerWord> group{};
-        std::copy_n(&values[first], live, group.begin());
-        const device::u32 word =
-            Code::encode(group.data(), scaling.factor, device::kCodeCells<Code>) &
-            scaling.code_mask;
-        std::copy_n(reinterpret_cast<const std::byte*>(&word), ceil_div(live, 2),
-                    &packed.bytes()[first / 2]);
-      }
-    };
-    for_each_block(std::ssize(values), encoding, quantize_block);
+    encode_blocks<Scaling>(values, encoding, first_level);
   });
+  if (!encoding.format.nested) return;
+  const float offset = nested_offset ? *nested_offset : mean_of(plain_scales);
+  nest(std::move(plain_scales), offset, std::move(parts));
 }
 
-void dequantize(const HostTensor& packed, const HostTensor& scales, const Encoding& encoding,
-                std::span<float> values) {
-  with_scaling(encoding.format, [&]<class Scaling>(Scaling) {
-    using Code = typename Scaling::Code;
-    const auto bytes = elements_of<device::u8>(packed.bytes());
-    const auto stored_scales = elements_of<typename Scaling::Scale>(scales.bytes());
-    const auto dequantize_block = [&](std::int64_t begin, std::int64_t end, std::int64_t scale,
-                                      GlobalScale global) {
-      const float step = Scaling::step(stored_scales[scale], global);
-      for (std::int64_t i = begin; i < end; ++i) {
-        const int code = device::code_in<Code>(bytes[i / 2], static_cast<int>(i % 2));
-        values[i] = Scaling::decode(device::kCodeValues<Code>[code], step);
-      }
-    };
-    for_each_block(std::ssize(values), encoding, dequantize_block);
-  });
+void dequantize(ReadParts parts, const Encoding& encoding, std::span<float> values) {
+  std::vector<float> plain_scales;
+  if (encoding.format.nested) {
+    plain_scales = unnested(parts);
+    parts[Part::Scales] = std::as_bytes(std::span(plain_scales));
+  }
+  with_scaling(encoding.format,
+               [&]<class Scaling>(Scaling) { decode_blocks<Scaling>(parts, encoding, values); });
 }
 
 }  // namespace qfuse::reference

@@ -34,6 +34,7 @@ struct ArgumentValue {
 
   std::uint64_t operator()(ir::Buffer buffer) const { return memory.address_of(buffer); }
   std::uint64_t operator()(const std::string& symbol) const { return sizes.at(symbol); }
+  std::uint64_t operator()(codegen::RowGap gap) const { return memory.row_gap_of(gap.input); }
   std::uint64_t operator()(codegen::Special special) const {
     if (special == codegen::Special::StatusWord) return address_of(status);
     return special == codegen::Special::ElementCount ? work.elements : work.rows;

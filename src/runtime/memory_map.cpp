@@ -2,6 +2,7 @@
 
 #include "core/base.cuh"
 #include "formats/dtypes.hpp"
+#include "ir/strides.hpp"
 #include "support/fail.hpp"
 
 namespace qfuse::runtime {
@@ -19,7 +20,10 @@ std::size_t temporary_bytes(const ir::Graph& graph, ir::Buffer buffer, const Siz
 }  // namespace
 
 MemoryMap::MemoryMap(const ir::Graph& graph, const ir::Binding& binding)
-    : graph_(graph), sizes_(binding.sizes), addresses_(slot_of({graph.size()})) {
+    : graph_(graph),
+      sizes_(binding.sizes),
+      addresses_(slot_of({graph.size()})),
+      row_gaps_(graph.size()) {
   ranges_.reserve(binding.inputs.size() + binding.outputs.size());
   for (std::size_t i = 0; i < binding.inputs.size(); ++i) {
     ranges_.push_back(add(graph.input_ports()[i], *binding.inputs[i], "input"));
@@ -35,7 +39,8 @@ MemoryMap::MemoryMap(const ir::Graph& graph, const ir::Binding& binding)
 }
 
 MemoryMap::Range MemoryMap::add(const ir::Port& port, const Tensor& tensor, const char* side) {
-  const std::size_t bytes = byte_count(tensor.dtype, tensor.shape);
+  row_gaps_[port.buffer.node] = ir::row_gap(tensor).value();
+  const std::size_t bytes = ir::spanned_bytes(tensor, row_gaps_[port.buffer.node]);
   const auto address = reinterpret_cast<std::uint64_t>(tensor.data);
   if (bytes > 0 && address == 0)
     fail("{} '{}' has {} bytes but a null pointer", side, tensor.name, bytes);

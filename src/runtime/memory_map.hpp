@@ -22,6 +22,7 @@ class MemoryMap {
   void place_temporaries(std::span<const ir::Buffer> temporaries, const void* workspace);
 
   std::uint64_t address_of(ir::Buffer buffer) const { return addresses_[slot_of(buffer)]; }
+  std::int64_t row_gap_of(ir::NodeId input) const { return row_gaps_[input]; }
 
  private:
   struct Range {
@@ -31,7 +32,8 @@ class MemoryMap {
   };
 
   static std::size_t slot_of(ir::Buffer buffer) {
-    return 2 * static_cast<std::size_t>(buffer.node) + static_cast<std::size_t>(buffer.part);
+    return kPartNames.size() * static_cast<std::size_t>(buffer.node) +
+           static_cast<std::size_t>(buffer.part);
   }
 
   Range add(const ir::Port& port, const Tensor& tensor, const char* side);
@@ -40,6 +42,7 @@ class MemoryMap {
   const ir::Graph& graph_;
   const Sizes& sizes_;
   std::vector<std::uint64_t> addresses_;
+  std::vector<std::int64_t> row_gaps_;
   std::vector<Range> ranges_;
 };
 

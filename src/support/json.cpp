@@ -105,6 +105,12 @@ int int_member(const Json& object, const char* key) {
   return static_cast<int>(value);
 }
 
+bool bool_member(const Json& object, const char* key) {
+  const Json& value = member(object, key);
+  if (!value.is_boolean()) fail("'{}' must be true or false, not {}", key, value.type_name());
+  return value.get<bool>();
+}
+
 void allow_only(const Json& object, const std::vector<std::string_view>& keys) {
   require_object(object);
   for (const auto& item : object.items()) {

@@ -21,6 +21,7 @@ const std::string& as_string(const Json& value, std::string_view what);
 std::int64_t as_size(const Json& value, std::string_view what);
 std::vector<std::int64_t> sizes_member(const Json& object, const char* key);
 int int_member(const Json& object, const char* key);
+bool bool_member(const Json& object, const char* key);
 void allow_only(const Json& object, const std::vector<std::string_view>& keys);
 
 }  // namespace qfuse

@@ -24,10 +24,7 @@ Fusion round_trip(Format format, DType dtype) {
 // Gives the device's outputs, having checked that the CPU's are the same.
 HostTensors on_both(const Fusion& fusion, const HostTensor& input,
                     const CompileOptions& options = {}) {
-  const HostTensors inputs{{"input", input}};
-  HostTensors outputs = run_guarded(compile(fusion, options), inputs, {{"n", input.shape()[0]}});
-  CHECK_SAME(outputs, evaluate(fusion, inputs));
-  return outputs;
+  return run_like_cpu(fusion, {{"input", input}}, options, {{"n", input.shape()[0]}});
 }
 
 // Gives whether the golden file has this case.

@@ -1,5 +1,6 @@
 // Sizes at which kernels really overlap and indices get large. Too slow for the emulator.
 #include "builtins/builtins.hpp"
+#include "formats/dtypes.hpp"
 #include "support/checks.hpp"
 #include "testing/graphs.hpp"
 
@@ -68,30 +69,76 @@ TEST_CASE("a matmul sees the weights that the kernel before it wrote, and repeat
   for (int i = 0; i < 100; ++i) CHECK_SAME(results[i].to_host(stream.get()), expected[i % 2]);
 }
 
-TEST_CASE("the last block of more than 2^31 elements is that block quantized alone") {
-  constexpr std::int64_t kCount = (std::int64_t{1} << 31) + 64;
-  const Fusion f = builtins::quantize(nf4(), {DType::BF16, {"n"}}, {});
-  const HostTensor last = random_tensor(DType::BF16, {64}, 1);
-  const DeviceTensor input(DType::BF16, {kCount});
-  const DeviceTensor packed(DType::U8, {kCount / 2});
-  const DeviceTensor scales(DType::F32, {kCount / 64});
+// Quantizes zeros that end in `last`, and checks the end of each output against `last` alone.
+void check_end_of_huge(Format format, std::int64_t leading, const HostTensor& last) {
+  Shape shape = shape_of(last);
+  shape[0] = "m";
+  Fusion f;
+  const Quantized q = quantize(f.input("input", DType::BF16, shape), format);
+  f.output("", q);
+  f.output("restored", dequantize(q, DType::BF16));
+  const Program program = compile(f);
   const runtime::DeviceScope scope(runtime::Device::get());
-  const runtime::Driver& api = runtime::driver();
-  runtime::check(
-      api.MemcpyHtoD(address_of(input.data()) + 2 * (kCount - 64), last.bytes().data(), 128),
-      "copying");
+  const auto end_of = [](const Tensor& tensor, std::size_t bytes) {
+    return address_of(tensor.data) + byte_count(tensor.dtype, tensor.shape) - bytes;
+  };
 
-  compile(f).run({input.named("input")}, {packed.named("packed"), scales.named("scales")});
-
-  HostTensors tail{{"packed", HostTensor(DType::U8, {32})},
-                   {"scales", HostTensor(DType::F32, {1})}};
-  runtime::check(api.MemcpyDtoH(tail["packed"].bytes().data(),
-                                address_of(packed.data()) + kCount / 2 - 32, 32),
+  const DeviceTensor input(DType::BF16, program.inputs({{"m", leading}})[0].shape);
+  runtime::check(runtime::driver().MemcpyHtoD(end_of(input.named("input"), last.bytes().size()),
+                                              last.bytes().data(), last.bytes().size()),
                  "copying");
-  runtime::check(
-      api.MemcpyDtoH(tail["scales"].bytes().data(), address_of(scales.data()) + kCount / 16 - 4, 4),
-      "copying");
-  CHECK_SAME(tail, evaluate(f, {{"input", last}}));
+  std::vector<DeviceTensor> memory;
+  Tensors outputs;
+  for (const TensorSpec& spec : program.outputs({{"m", leading}})) {
+    outputs.push_back(memory.emplace_back(spec.dtype, spec.shape).named(spec.name));
+  }
+  program.run({input.named("input")}, outputs);
+
+  const HostTensors expected = evaluate(f, {{"input", last}});
+  for (const Tensor& output : outputs) {
+    HostTensor end = expected.at(output.name);
+    runtime::check(runtime::driver().MemcpyDtoH(
+                       end.bytes().data(), end_of(output, end.bytes().size()), end.bytes().size()),
+                   "copying");
+    CHECK_SAME(end, expected.at(output.name));
+  }
+}
+
+TEST_CASE("the end of more than 2^31 elements is that end quantized alone") {
+  check_end_of_huge(nf4(), (std::int64_t{1} << 31) + 64, random_tensor(DType::BF16, {64}, 1));
+  for (const Format format : {nvfp4(ScaleLayout::Swizzled), mxfp8(), qint2(), qint4(kWholeRow)}) {
+    INFO(name_of(format.kind));
+    check_end_of_huge(format, 299'776, random_tensor(DType::BF16, {128, 7168}, 1));
+  }
+}
+
+TEST_CASE("the large tiles give the CPU's bytes, for every family of formats") {
+  const HostTensors inputs{{"x", random_tensor(DType::BF16, {2051, 5120}, 1)},
+                           {"w", random_tensor(DType::BF16, {5120}, 2)}};
+  for (const Format format :
+       {nf4(4096), mxfp4(ScaleLayout::Swizzled), mxfp8(), qint4(), symmetric(qint2(kWholeRow))}) {
+    INFO(name_of(format.kind));
+    Fusion f;
+    const Value x = input_like(f, inputs, "x");
+    const Quantized q = quantize(x, format);
+    f.output("q", q);
+    f.output(
+        "normed",
+        quantize(rms_norm(dequantize(q, DType::BF16) + x, input_like(f, inputs, "w")), format));
+    for (const char* const arch : {"", "sm_103a"}) run_like_cpu(f, inputs, {.arch = arch});
+  }
+}
+
+TEST_CASE("the nested offset of many tiles is the CPU's") {
+  const Fusion f = builtins::quantize(nested(nf4(32)), {DType::BF16, {40'000'001}}, {});
+  const HostTensors inputs = random_inputs(f);
+  const HostTensors expected = evaluate(f, inputs);
+  const HostTensors first = run_guarded(compile(f), inputs);
+  for (const char* const part : {"packed", "nested_offset", "nested_scales"}) {
+    CHECK_SAME(first.at(part), expected.at(part));
+  }
+  CHECK_SAME(run_guarded(compile(f, {.rowwise_tile = {{"m", 1}, {"k", 8}, {"warps", 1}}}), inputs),
+             first);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "builtins/builtins.hpp"
+#include "formats/formats.hpp"
 #include "support/checks.hpp"
 
 TEST_SUITE_BEGIN("matmul");
@@ -103,6 +104,10 @@ TEST_CASE("what tensor cores cannot take runs on the fp32 cores") {
   Problem{fp4(), DType::F32, 9, 600}.check({3});
   Problem{nvfp4(), DType::F16, 10, 48}.check({4});
   Problem{nvfp4(ScaleLayout::Swizzled), DType::BF16, 130, 80}.check({2});
+  for (const Format format :
+       {nested(nf4()), mxfp4(), mxfp8(), qint4(32), symmetric(qint2(kWholeRow))}) {
+    Problem{for_source(format, DType::F32), DType::BF16, 9, 288}.check({2});
+  }
   Problem{nf4(), DType::BF16, 8, 256}.check({2}, {.matmul_strategy = "simt"});
 }
 

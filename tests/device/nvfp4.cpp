@@ -22,9 +22,7 @@ HostTensors quantize_on_both(const HostTensor& input, std::optional<float> globa
   }
   const Fusion fusion =
       builtins::quantize(nvfp4(layout), {input.dtype(), shape_of(input)}, scale_type);
-  HostTensors outputs = run_guarded(compile(fusion), inputs);
-  CHECK_SAME(outputs, evaluate(fusion, inputs));
-  return outputs;
+  return run_like_cpu(fusion, inputs);
 }
 
 void check_golden(const std::string& prefix, ScaleLayout layout, const std::string& scales) {

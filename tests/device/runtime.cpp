@@ -144,8 +144,15 @@ TEST_CASE_FIXTURE(RoundTrip, "wrong tensors are refused by name, before anything
   CHECK_REFUSED(with_input({"x", memory, DType::F32, {1, 64}}), "output 'y' is f32[2, 64]",
                 "must be f32[1, 64]");
   CHECK_REFUSED(with_input({"x", memory, DType::F32, {-2, 64}}), "'m' is -2");
-  CHECK_REFUSED(with_input({"x", memory, DType::F32, {2, 64}, {128, 1}}),
-                "input 'x' has strides [128, 1]", "dense");
+  for (const Extents& strides : {Extents{128, 2}, {1, 2}, {65, 1}, {-64, 1}, {64}}) {
+    CHECK_REFUSED(with_input({"x", memory, DType::F32, {2, 64}, strides}), "input 'x' has strides",
+                  "dense", "16 bytes");
+  }
+  CHECK_REFUSED(program.run({in}, {{"y", y.data(), DType::F32, {2, 64}, {128, 1}}}),
+                "output 'y' has strides [128, 1]", "dense");
+  CHECK_REFUSED(program.run({{"x", memory, DType::F32, {2, 64}, {128, 1}}},
+                            {{"y", memory + 512, DType::F32, {2, 64}}}),
+                "output 'y' overlaps 'x'");
   CHECK_REFUSED(with_input({"x", memory + 4, DType::F32, {2, 64}}), "input 'x'",
                 "aligned to 16 bytes");
   CHECK_REFUSED(with_input({"x", nullptr, DType::F32, {2, 64}}), "input 'x'", "null pointer");

@@ -15,7 +15,7 @@ using namespace device;
 
 template <class Code>
 int code_of(float value) {
-  const std::array<float, kCodesPerWord> values{value};
+  const std::array<float, kCodesPerWord<Code>> values{value};
   return code_in<Code>(Code::encode(values.data(), 1.0F, kCodeCells<Code>), 0);
 }
 
@@ -85,12 +85,12 @@ TEST_CASE("E4M3 decodes every byte, and rounds to nearest even") {
   for (int code = 0; code < 0x7F; ++code) {
     magnitudes.push_back(
         std::ldexp(static_cast<float>(code < 8 ? code : 8 + code % 8), std::max(code / 8, 1) - 10));
-    CHECK_EQ(E4m3::decode(code), magnitudes.back());
-    CHECK_EQ(E4m3::decode(code | 0x80), -magnitudes.back());
+    CHECK_EQ(E4m3Code::decode(code), magnitudes.back());
+    CHECK_EQ(E4m3Code::decode(code | 0x80), -magnitudes.back());
   }
-  CHECK(std::isnan(E4m3::decode(0x7F)));
+  CHECK(std::isnan(E4m3Code::decode(0x7F)));
   for (const float value : probes(midpoints(magnitudes), 600)) {
-    REQUIRE_EQ(int{E4m3::encode_rounded(E4m3::round(std::abs(value)))},
+    REQUIRE_EQ(int{E4m3Code::encode_rounded(E4m3Code::round(std::abs(value)))},
                nearest(magnitudes, std::abs(value)));
   }
 }

@@ -142,6 +142,13 @@ HostTensors run_guarded(const Program& program, const HostTensors& inputs, const
   return outputs;
 }
 
+HostTensors run_like_cpu(const Fusion& fusion, const HostTensors& inputs,
+                         const CompileOptions& options, const Sizes& sizes, int fill) {
+  HostTensors outputs = run_guarded(compile(fusion, options), inputs, sizes, fill);
+  CHECK_SAME(outputs, evaluate(fusion, inputs, sizes));
+  return outputs;
+}
+
 std::size_t kernel_count(const Program& program, const Sizes& sizes) {
   return parse_json(program.plan(sizes)).at("kernels").size();
 }

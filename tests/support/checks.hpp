@@ -60,6 +60,11 @@ HostTensors random_inputs(const Fusion& fusion, const Sizes& sizes = {}, std::ui
 HostTensors run_guarded(const Program& program, const HostTensors& inputs, const Sizes& sizes = {},
                         int fill = 0xFF);
 
+// As run_guarded, and checks that the CPU gives the same bytes.
+HostTensors run_like_cpu(const Fusion& fusion, const HostTensors& inputs,
+                         const CompileOptions& options = {}, const Sizes& sizes = {},
+                         int fill = 0xFF);
+
 std::size_t kernel_count(const Program& program, const Sizes& sizes = {});
 
 }  // namespace qfuse::test

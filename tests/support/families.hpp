@@ -18,6 +18,15 @@ inline Fusion every_kernel_family() {
                                              nvfp4(), offsets, {scale}));
   f.output("moved", preprocess_grouped_scales(f.input("scales", DType::U8, {8192, 320}), offsets));
 
+  const Value routed = gather(split(f.input("both", DType::BF16, {4096, 10240}), 2)[1],
+                              f.input("rows", DType::I32, {8192}));
+  const Quantized experts = grouped_block_quantize(
+      rms_norm(routed, f.input("norm", DType::BF16, {5120})), mxfp8(), offsets);
+  const Quantized twice = quantize(dequantize(experts, DType::BF16), nested(nf4()));
+  const Quantized by_row = quantize(dequantize(twice, DType::F16), qint4(kWholeRow));
+  f.output("int2", quantize(dequantize(by_row, DType::F32), symmetric(qint2())));
+  f.output("mxfp4", quantize(x, mxfp4()));
+
   const Quantized weight = f.input("w", nf4(), {8192, 8192});
   const Quantized narrow = f.input("narrow", fp4(32), {512, 4128});
   f.output("restored", dequantize(weight, DType::BF16));

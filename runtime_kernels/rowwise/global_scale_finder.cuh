@@ -1,9 +1,9 @@
 // The sink that computes NVFP4's global scale from a tensor's largest finite magnitude.
 #pragma once
 
-#include "core/warp.cuh"
+#include "core/reduce_threads.cuh"
 #include "formats/nvfp4.cuh"
-#include "rowwise/rowwise.cuh"
+#include "rowwise/sink.cuh"
 
 namespace qfuse::device {
 

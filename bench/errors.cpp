@@ -1,0 +1,95 @@
+#include "errors.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "builtins/builtins.hpp"
+#include "ir/binding.hpp"
+#include "layout/swizzle.cuh"
+#include "qfuse/reference.hpp"
+
+namespace qfuse::bench {
+namespace {
+
+constexpr std::int64_t kSampledWeightRows = 256;
+constexpr std::int64_t kSampledBands = 8;
+
+// Takes `taken` evenly spread pieces out of each of `runs` runs of `pieces` equal ones.
+struct Sampling {
+  std::int64_t runs;
+  std::int64_t pieces;
+  std::int64_t taken;
+
+  HostTensors of(const HostTensors& tensors, const ir::Graph& small,
+                 const std::vector<ir::Port>& ports) const {
+    HostTensors sampled;
+    for (const TensorSpec& spec : ir::specs_of(small, ports, {})) {
+      const HostTensor& whole = tensors.at(spec.name);
+      sampled.emplace(spec.name, whole.shape() == spec.shape ? whole : of(whole, spec));
+    }
+    return sampled;
+  }
+
+  HostTensor of(const HostTensor& tensor, const TensorSpec& spec) const {
+    HostTensor sampled(spec.dtype, spec.shape);
+    const std::size_t piece = tensor.bytes().size() / (runs * pieces);
+    for (std::int64_t i = 0; i < runs * taken; ++i) {
+      const std::int64_t from = i / taken * pieces + i % taken * (pieces - 1) / (taken - 1);
+      std::ranges::copy(tensor.bytes().subspan(from * piece, piece), &sampled.bytes()[i * piece]);
+    }
+    return sampled;
+  }
+};
+
+double whole_error(const Cell& cell, const HostTensors& inputs, HostTensors outputs) {
+  HostTensors expected = evaluate(fusion_of(cell), inputs);
+  if (outputs == expected) return 0;
+  if (!outputs.contains("packed")) {
+    return relative_rms_error(outputs.begin()->second, expected.begin()->second);
+  }
+  if (cell.groups > 0 || outputs["new_residual"] != expected["new_residual"]) {
+    return std::numeric_limits<double>::infinity();
+  }
+  const auto decoded = [&](HostTensors& parts) {
+    parts.erase("new_residual");
+    if (const auto scale = inputs.find("global_scale"); scale != inputs.end()) parts.insert(*scale);
+    return evaluate(builtins::dequantize(cell.format, {DType::F32, {cell.m, cell.k}}), parts)
+        .at("output");
+  };
+  return relative_rms_error(decoded(outputs), decoded(expected));
+}
+
+}  // namespace
+
+double error_of(const Cell& cell, const Workload& work, const HostTensors& outputs) {
+  Cell small = cell;
+  Sampling inputs{};
+  Sampling results{};
+  if (is_matmul(cell)) {
+    small.n = kSampledWeightRows;
+    inputs = {1, cell.n, small.n};
+    results = {cell.m, cell.n, small.n};
+  } else {
+    small.m = kSampledBands * device::kAtomRows;
+    inputs = results = {1, cell.m / device::kAtomRows, kSampledBands};
+  }
+  const bool separable = cell.k % cell.format.block == 0 && !cell.format.nested &&
+                         cell.groups == 0 && cell.op != "computed-scale-quantize" &&
+                         (is_matmul(cell) || cell.m % device::kAtomRows == 0);
+  if (!separable || inputs.pieces <= inputs.taken) return whole_error(cell, work.inputs, outputs);
+  const Fusion fusion = fusion_of(small);
+  const ir::Graph& graph = fusion.graph();
+  return whole_error(small, inputs.of(work.inputs, graph, graph.input_ports()),
+                     results.of(outputs, graph, graph.output_ports()));
+}
+
+double allowed_error(const Cell& cell) {
+  if (is_matmul(cell)) return cell.dtype == DType::BF16 ? 0.004 : 0.0006;
+  if (cell.op.ends_with("dequantize")) return 0;
+  // The last bit of an f32 reciprocal or an exponential may move a value over a threshold.
+  const bool approximate =
+      cell.dtype == DType::F32 || cell.format.nested || cell.op.find("glu") != std::string::npos;
+  return approximate ? 0.001 : 0;
+}
+
+}  // namespace qfuse::bench

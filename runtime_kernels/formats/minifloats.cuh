@@ -1,0 +1,84 @@
+// The small floats of the block-scaled formats. Both round to nearest even, and saturate.
+#pragma once
+
+#include "formats/format.cuh"
+
+namespace qfuse::device {
+
+struct E4m3Code : PlainCode<8> {
+  static constexpr u8 kNan = 0x7F;
+  static constexpr float kLargest = 448.0F;
+  static constexpr int kLargestExponent = 8;
+
+  // The addend leaves three mantissa bits.
+  static QFUSE_DEVICE float round(float magnitude) {
+    const float limited = min_number(magnitude, kLargest);
+    const u32 exponent = to_bits(max_number(limited, 0x1p-6F)) & kExponentBits;
+    const float addend = from_bits(exponent + (20U << 23));
+    return add_rn(add_rn(limited, addend), -addend);
+  }
+
+  // 2^120 is the difference of the exponent biases, so subnormals line up too.
+  static QFUSE_DEVICE u8 encode_rounded(float magnitude) {
+    return static_cast<u8>(to_bits(mul_rn(magnitude, 0x1p-120F)) >> 20);
+  }
+
+  static QFUSE_DEVICE u32 encode_pair(float low, float high) {
+#ifdef QFUSE_HAS_E4M3_CONVERSIONS
+    return pack_e4m3_pair(low, high);
+#else
+    const auto code = [](float x) {
+      return (to_bits(x) >> 24 & 0x80U) | encode_rounded(round(fabsf(x)));
+    };
+    return code(low) | code(high) << 8;
+#endif
+  }
+
+  template <class Cells>
+  static QFUSE_DEVICE u32 encode(const float* x, float factor, const Cells& /*cells*/) {
+    return encode_pair(mul_rn(x[0], factor), mul_rn(x[1], factor)) |
+           encode_pair(mul_rn(x[2], factor), mul_rn(x[3], factor)) << 16;
+  }
+
+  static QFUSE_DEVICE float decode(u8 code) {
+#ifdef QFUSE_HAS_E4M3_CONVERSIONS
+    return widen_e4m3(code);
+#else
+    if ((code & 0x7FU) == kNan) return from_bits(kNanBits);
+    return mul_rn(from_bits((code & 0x80U) << 24 | (code & 0x7FU) << 20), 0x1p120F);
+#endif
+  }
+};
+
+struct E2m1Code : PlainCode<4> {
+  static constexpr float kExactMultiple = 1.0F;
+  static constexpr float kLargest = 6.0F;
+  static constexpr int kLargestExponent = 2;
+
+  static QFUSE_CONSTEXPR Array<float, 16> values() {
+    Array<float, 16> all{{0.0F, 0.5F, 1.0F, 1.5F, 2.0F, 3.0F, 4.0F, kLargest}};
+    for (int i = 0; i < 8; ++i) all[8 + i] = -all[i];
+    return all;
+  }
+
+  // The code is a concave function of the magnitude with three straight pieces. Each piece is
+  // evaluated beside 2^23, where the sum rounds to a whole number, ties to even.
+  template <class Cells>
+  static QFUSE_DEVICE u32 encode(const float* x, float factor, const Cells& /*cells*/) {
+    constexpr float kWhole = 0x1p23F;
+    constexpr int kCodes = kCodesPerWord<E2m1Code>;
+    u32 magnitudes = 0;
+    u32 signs = 0;
+    QFUSE_UNROLL
+    for (int i = 0; i < kCodes; ++i) {
+      const float a = fabsf(mul_rn(x[i], factor));
+      const float code = min_number(min_number(fma_rn(a, 2.0F, kWhole), add_rn(a, kWhole + 2)),
+                                    min_number(fma_rn(a, 0.5F, kWhole + 4), kWhole + 7));
+      magnitudes = shift_in_low_bits(magnitudes, to_bits(code), 4);
+      signs = shift_in_top_bits(signs, to_bits(x[kCodes - 1 - i]), 4);
+    }
+    return magnitudes | (signs & 0x88888888U);
+  }
+};
+
+}  // namespace qfuse::device

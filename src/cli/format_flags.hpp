@@ -1,0 +1,31 @@
+// The flags that say more about a format than its name, for `qfuse` and `qfuse-bench`.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "formats/formats.hpp"
+
+namespace qfuse::cli {
+
+struct FormatFlags {
+  std::optional<int> block;
+  std::optional<std::string> scale_layout;
+  std::optional<std::string> scale_rule;
+  bool nested = false;
+  bool symmetric = false;
+
+  bool any() const { return block || scale_layout || scale_rule || nested || symmetric; }
+
+  Format applied_to(std::string_view name) const {
+    Format format = format_named(name, block);
+    if (scale_layout) format.layout = scale_layout_named(*scale_layout);
+    if (scale_rule) format.scale_rule = scale_rule_named(*scale_rule);
+    format.nested = nested;
+    format.symmetric = symmetric;
+    check_format(format);
+    return format;
+  }
+};
+
+}  // namespace qfuse::cli

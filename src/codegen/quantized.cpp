@@ -1,0 +1,93 @@
+#include "codegen/quantized.hpp"
+
+#include <algorithm>
+
+#include "formats/dtypes.hpp"
+#include "formats/formats.hpp"
+#include "formats/offsets.hpp"
+
+namespace qfuse::codegen {
+namespace {
+
+std::string scaling_type(KernelWriter& writer, Format format) {
+  const std::string_view code = info(format).device_code;
+  switch (info(format).family) {
+    case Family::Absmax:
+      writer.include("formats/absmax.cuh");
+      return fmt::format("AbsmaxScaling<{}>", code);
+    case Family::Nvfp4: writer.include("formats/nvfp4.cuh"); return "Nvfp4Scaling";
+    case Family::Mx:
+      writer.include("formats/mx.cuh");
+      return fmt::format("MxScaling<{}, /*RoundUp=*/{}>", code,
+                         format.scale_rule == ScaleRule::RoundUp);
+    case Family::Integer: break;
+  }
+  writer.include("formats/integers.cuh");
+  return fmt::format("IntScaling<{}, {}, /*HasZeroPoint=*/{}>", code,
+                     info(format.scale_dtype.value()).device_type, has_zero_points(format));
+}
+
+std::string stored_scales(KernelWriter& writer, ir::NodeId id) {
+  if (!writer.graph()[id].type.format->nested) return writer.input({id, Part::Scales});
+  writer.include("rowwise/nested_scales.cuh");
+  const std::array parts{writer.input({id, Part::Scales}), writer.input({id, Part::NestedScales}),
+                         writer.input({id, Part::NestedOffset}),
+                         writer.input({id, Part::NestedMap})};
+  return fmt::format("NestedScales{{{}}}", fmt::join(parts, ", "));
+}
+
+}  // namespace
+
+std::string format_type(KernelWriter& writer, const ir::Type& quantized) {
+  const Format format = *quantized.format;
+  return fmt::format("Blocked<{}, {}>", scaling_type(writer, format), block_size(quantized));
+}
+
+std::string global_scales(KernelWriter& writer, const ir::Node& quantized) {
+  if (!quantized.global_scale) return "ConstantGlobalScale{}";
+  const ir::Node& scale = writer.graph()[*quantized.global_scale];
+  if (scale.op == ir::Op::Constant) {
+    return fmt::format("ConstantGlobalScale{{{}}}", float_literal(scale.constant));
+  }
+  const std::string pointer = writer.input({*quantized.global_scale});
+  return fmt::format("StoredGlobalScales</*PerGroup=*/{}>({}, {})",
+                     ir::fixed_count(scale.type.shape) != 1, pointer, writer.faults());
+}
+
+std::string scale_layout(KernelWriter& writer, const ir::Node& node) {
+  const std::optional<Format>& format = node.type.format;
+  if (format && format->layout == ScaleLayout::Linear) return "LinearScales{}";
+  const Shape& shape = writer.graph().unpadded_shape(node);
+  const std::int64_t columns = shape[1].constant / (format ? format->block : 1);
+  if (node.offsets) return fmt::format("SwizzledScales<{}, Groups>{{}}", columns);
+  return fmt::format("SwizzledScales<{}, OneGroup>{{{{i32({})}}}}", columns,
+                     writer.extent(shape[0]));
+}
+
+std::string declare_groups(KernelWriter& writer) {
+  const ir::Graph& graph = writer.graph();
+  const ir::Node& node = graph[writer.segment().grouped.value()];
+  const ConventionInfo& convention = info(node.convention);
+  const std::array arguments{writer.input({*node.offsets}),
+                             node.output_offsets ? writer.input({*node.output_offsets}) : "nullptr",
+                             fmt::format("i32({})", writer.extent(graph.unpadded_shape(node)[0])),
+                             writer.faults()};
+  return fmt::format(
+      "  using Groups = ExpertGroups<{}, Config::kThreads, /*ListsFirst=*/{}, /*ListsLast=*/{}>;\n"
+      "  const auto load_groups = [&] {{\n    return Groups::load({});\n  }};\n",
+      graph.group_count(node), convention.lists_first, convention.lists_last,
+      fmt::join(arguments, ", "));
+}
+
+std::string declare_view(KernelWriter& writer, std::string_view name, ir::NodeId quantized) {
+  writer.include("rowwise/quantized_view.cuh");
+  const ir::Node& node = writer.graph()[quantized];
+  const std::array arguments{
+      writer.input({quantized}), stored_scales(writer, quantized),
+      has_zero_points(*node.type.format) ? writer.input({quantized, Part::ZeroPoints}) : "nullptr",
+      scale_layout(writer, node), global_scales(writer, node)};
+  return fmt::format("  const auto {} = view_as<{}>(\n      {});\n", name,
+                     format_type(writer, node.type), fmt::join(arguments, ", "));
+}
+
+}  // namespace qfuse::codegen

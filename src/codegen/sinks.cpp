@@ -1,0 +1,71 @@
+#include "codegen/sinks.hpp"
+
+#include "codegen/quantized.hpp"
+#include "formats/formats.hpp"
+
+namespace qfuse::codegen {
+namespace {
+
+using ir::Node;
+using ir::NodeId;
+
+std::string declare_quantizer(KernelWriter& writer, NodeId id) {
+  writer.include("rowwise/quantizer.cuh");
+  const Node& node = writer.graph()[id];
+  const Format format = *node.type.format;
+  std::vector parts{writer.output({id}),
+                    writer.output({id, format.nested ? Part::PlainScales : Part::Scales})};
+  if (has_zero_points(format)) parts.push_back(writer.output({id, Part::ZeroPoints}));
+  const std::string text =
+      fmt::format("  using Format = {};\n  const QuantizedOutput<Format> output{{{}}};\n",
+                  format_type(writer, node.type), fmt::join(parts, ", "));
+
+  if (format.nested && !node.nested_offset) {
+    writer.include("rowwise/nest.cuh");
+    const std::string sums = writer.output({id, Part::TileSums});
+    return text + fmt::format("  const SummingQuantizer<Config, Format> sink(output, {}, {});\n",
+                              sums, writer.element_count());
+  }
+  const std::string layout = scale_layout(writer, node);
+  const std::string global = global_scales(writer, node);
+  return text + fmt::format(
+                    "  const auto layout = {};\n  const auto global = {};\n"
+                    "  const {}<Config, Format, decltype(layout), decltype(global)> sink(\n"
+                    "      output, layout, global);\n",
+                    layout, global, format.block == kWholeRow ? "RowQuantizer" : "Quantizer");
+}
+
+}  // namespace
+
+std::string declare_sink(KernelWriter& writer) {
+  const std::optional<NodeId> anchor = writer.segment().anchor;
+  if (!anchor) return "  const Sink sink{};\n";
+  if (is_quantize(writer.graph()[*anchor].op)) return declare_quantizer(writer, *anchor);
+  writer.include("rowwise/global_scale_finder.cuh");
+  return fmt::format("  const GlobalScaleFinder<Config> sink({});\n", writer.output({*anchor}));
+}
+
+std::string nest_body(KernelWriter& writer, int summed_elements) {
+  writer.include("rowwise/nest.cuh");
+  const NodeId id = *writer.segment().anchor;
+  const Node& node = writer.graph()[id];
+  const std::string elements = writer.element_count();
+  const std::string offset =
+      node.nested_offset
+          ? fmt::format("widen(*{})", writer.input({*node.nested_offset}))
+          : fmt::format("mean_of_scales<Config::kThreads>({}, ceil_div({}, {}), count)",
+                        writer.input({id, Part::TileSums}), elements, summed_elements);
+  const std::array parts{writer.output({id, Part::Scales}), writer.output({id, Part::NestedScales}),
+                         writer.output({id, Part::NestedOffset}),
+                         writer.output({id, Part::NestedMap})};
+  return fmt::format(R"(  const i64 count = ceil_div({}, {});
+  const NestedOutput output{{{}}};
+  run_nest<Config>({}, count, output, [&] {{
+    return {};
+  }});
+)",
+                     elements, node.type.format->block, fmt::join(parts, ", "),
+                     writer.input({id, Part::PlainScales}), offset);
+}
+
+}  // namespace qfuse::codegen

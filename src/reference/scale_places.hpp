@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "layout/offsets.cuh"
+#include "qfuse/offsets.hpp"
+#include "qfuse/tensor.hpp"
+
+namespace qfuse::reference {
+
+// Where the scales of a tensor lie, in one of the layouts.
+class ScalePlaces {
+ public:
+  // For linear scales.
+  ScalePlaces() = default;
+
+  // For swizzled scales.
+  ScalePlaces(std::int64_t rows, std::int64_t columns);
+
+  // Makes swizzled scales grouped. Refuses bad offsets.
+  void split(const HostTensor& offsets, const HostTensor* output_offsets,
+             OffsetConvention convention);
+
+  struct Place {
+    std::int64_t offset;
+    int group;
+  };
+
+  // Nothing for a row outside every group.
+  std::optional<Place> of_block(std::int64_t block) const;
+  bool has_rows(std::size_t group) const { return groups_.empty() || groups_[group].rows() > 0; }
+
+ private:
+  std::int64_t columns_ = 1;
+  std::vector<device::Group> groups_;
+};
+
+}  // namespace qfuse::reference
