@@ -44,7 +44,7 @@ struct Sampling {
 double whole_error(const Cell& cell, const HostTensors& inputs, HostTensors outputs) {
   HostTensors expected = evaluate(fusion_of(cell), inputs);
   if (outputs == expected) return 0;
-  if (!outputs.contains("packed")) {
+  if (outputs.contains("y") || outputs.contains("output")) {
     return relative_rms_error(outputs.begin()->second, expected.begin()->second);
   }
   if (cell.groups > 0 || outputs["new_residual"] != expected["new_residual"]) {

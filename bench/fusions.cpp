@@ -34,6 +34,11 @@ Fusion fused_case(const Cell& cell) {
     return f;
   }
   const auto offsets = [&] { return f.input("input_offsets", DType::I32, {cell.groups}); };
+  if (cell.op == "group-scales") {
+    const Value linear = f.input("linear", DType::U8, {cell.m, cell.k / cell.format.block});
+    f.output("scales", preprocess_grouped_scales(linear, offsets()));
+    return f;
+  }
   if (cell.op == "grouped-dequantize") {
     f.output("output",
              dequantize(grouped_input("", cell.format, {cell.m, cell.k}, offsets()), cell.dtype));

@@ -75,7 +75,7 @@ std::vector<Suite> all_suites() {
   for (const char* const op : {"swiglu-halves-quantize", "geglu-quantize"}) {
     suites.push_back({op, {nvfp4()}, {{8192, 5120}}});
   }
-  for (const char* const op : {"gather-quantize", "grouped-dequantize"}) {
+  for (const char* const op : {"gather-quantize", "grouped-dequantize", "group-scales"}) {
     suites.push_back({op, {nvfp4()}, {{8192, 5120}}, {128}});
   }
   suites.push_back(*std::ranges::find(suites, "matmul", &Suite::op));

@@ -6,14 +6,20 @@
 
 namespace qfuse::device {
 
+// An op on another type overloads this.
+template <int Lanes, class Op>
+QFUSE_DEVICE float join_lanes(Op /*op*/, float value) {
+  return reduce_lanes<Lanes>(value, Op::join);
+}
+
 // Each aligned run of `Run` threads holds consecutive values, `Passes` times over, and every thread
 // gets its run's result. A run is a power of two of lanes or some whole warps; in the second case
 // all `Threads` must take part.
-template <class Op, int Run, int Threads, int Passes>
-QFUSE_DEVICE float reduce_threads(Array<float, Passes> values) {
+template <class Op, int Run, int Threads, class T, int Passes>
+QFUSE_DEVICE T reduce_threads(Array<T, Passes> values) {
   QFUSE_UNROLL
   for (int pass = 0; pass < Passes; ++pass) {
-    values[pass] = reduce_lanes<lesser(Run, kWarpSize)>(values[pass], Op::join);
+    values[pass] = join_lanes<lesser(Run, kWarpSize)>(Op{}, values[pass]);
   }
   if constexpr (Run <= kWarpSize) {
     return reduce_array<Op>(values);
@@ -22,27 +28,22 @@ QFUSE_DEVICE float reduce_threads(Array<float, Passes> values) {
     constexpr int kParts = kWarps * Passes;
     constexpr int kLanes = lesser(next_power_of_two(kParts), kWarpSize);
     constexpr int kPartsEach = next_power_of_two(kParts) / kLanes;
-    __shared__ float all_parts[Threads / Run][kParts];
-    float* const parts = all_parts[thread_index() / Run];
+    __shared__ T all_parts[Threads / Run][kParts];
+    T* const parts = all_parts[thread_index() / Run];
     QFUSE_UNROLL
     for (int pass = 0; pass < Passes; ++pass) {
       if (lane_index() == 0) parts[pass * kWarps + warp_index() % kWarps] = values[pass];
     }
     sync_block();
-    Array<float, kPartsEach> mine;
+    Array<T, kPartsEach> mine;
     QFUSE_UNROLL
     for (int i = 0; i < kPartsEach; ++i) {
       const int part = lane_index() % kLanes * kPartsEach + i;
       mine[i] = part < kParts ? parts[part] : Op::identity();
     }
     sync_block();
-    return reduce_lanes<kLanes>(reduce_array<Op>(mine), Op::join);
+    return join_lanes<kLanes>(Op{}, reduce_array<Op>(mine));
   }
-}
-
-template <int Run, int Threads>
-QFUSE_DEVICE float max_of_threads(float value) {
-  return reduce_threads<op::RowMax, Run, Threads>(Array<float, 1>{{value}});
 }
 
 }  // namespace qfuse::device

@@ -33,12 +33,12 @@ struct RowMin : RowSum {
 
 }  // namespace op
 
-template <class Op, int Size>
-QFUSE_DEVICE float reduce_array(Array<float, Size> values) {
+template <class Op, class T, int Size>
+QFUSE_DEVICE T reduce_array(Array<T, Size> values) {
   if constexpr (Size == 1) {
     return values[0];
   } else {
-    Array<float, ceil_div(Size, 2)> pairs;
+    Array<T, ceil_div(Size, 2)> pairs;
     QFUSE_UNROLL
     for (int i = 0; i < Size; i += 2) {
       pairs[i / 2] = i + 1 < Size ? Op::join(values[i], values[i + 1]) : values[i];

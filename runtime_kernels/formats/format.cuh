@@ -26,8 +26,29 @@ inline constexpr int kCodesPerWord = 32 / Code::kBits;
 // How far a block reaches above and below zero; NaN if it holds one. Without a zero point only
 // the magnitudes count, and `up` is the largest.
 struct Peaks {
-  float up = 0.0F;
-  float down = 0.0F;
+  float up;
+  float down;
+};
+
+// Works on the bits: NaN then stays the largest, a GPU takes three at once, and a CPU uses vectors.
+template <bool BothSides>
+class PeakFinder {
+ public:
+  QFUSE_DEVICE void add(float x) {
+    positive_ = greater(positive_, static_cast<i32>(to_bits(x)));
+    negative_ = greater(negative_, to_bits(x));
+  }
+
+  QFUSE_DEVICE Peaks peaks() const {
+    const u32 up = positive_;
+    const u32 down = negative_ - kSignBit;
+    return {from_bits(BothSides ? up : greater(up, down)), from_bits(BothSides ? down : 0)};
+  }
+
+ private:
+  static constexpr u32 kSignBit = 0x80000000U;
+  i32 positive_ = 0;
+  u32 negative_ = kSignBit;
 };
 
 template <class Scale, class Factor = float>

@@ -6,8 +6,11 @@
 namespace qfuse::device {
 
 // x / scale + zero point, at a fraction of the cost of a division for each element.
+template <bool HasZeroPoint>
 class IntFactor {
  public:
+  IntFactor() = default;
+
   // Both sides are first multiplied by the power of two that takes the scale near 1, so that
   // neither the reciprocal nor the remainder leaves the normal range.
   QFUSE_DEVICE IntFactor(float scale, float zero_point)
@@ -20,7 +23,8 @@ class IntFactor {
     const float dividend = mul_rn(x, power_);
     const float estimate = mul_rn(dividend, inverse_);
     const float remainder = fma_rn(-estimate, divisor_, dividend);
-    return add_rn(fma_rn(remainder, inverse_, estimate), zero_point_);
+    const float quotient = fma_rn(remainder, inverse_, estimate);
+    return HasZeroPoint ? add_rn(quotient, zero_point_) : quotient;
   }
 
  private:
@@ -42,17 +46,15 @@ struct IntCode : PlainCode<Bits> {
     return all;
   }
 
-  // Beside 2^23 a sum rounds to a whole number, ties to even, and leaves it in the low bits.
-  static QFUSE_DEVICE u32 code_in_low_bits(float x) {
-    return to_bits(add_rn(min_number(max_number(x, -kBias), kBias - 1), 0x1p23F + kBias));
-  }
+  static QFUSE_DEVICE i32 unclamped_code(float x) { return nearest_whole<1, kBias>(x); }
 
-  template <class Cells>
-  static QFUSE_DEVICE u32 encode(const float* x, IntFactor factor, const Cells& /*cells*/) {
+  template <class Factor, class Cells>
+  static QFUSE_DEVICE u32 encode(const float* x, Factor factor, const Cells& /*cells*/) {
     u32 word = 0;
     QFUSE_UNROLL
-    for (int i = 0; i < kCodesPerWord<IntCode>; ++i) {
-      word = shift_in_low_bits(word, code_in_low_bits(factor(x[i])), Bits);
+    for (int i = kCodesPerWord<IntCode> - 2; i >= 0; i -= 2) {
+      word = shift_in_clamped<Bits, false>(word, unclamped_code(factor(x[i])),
+                                           unclamped_code(factor(x[i + 1])));
     }
     return word;
   }
@@ -79,17 +81,20 @@ struct IntScaling : PlainScaling {
     }
   }
 
-  static QFUSE_DEVICE BlockScaling<Scale, IntFactor> scaling(Peaks peaks, float /*global*/) {
+  static QFUSE_DEVICE BlockScaling<Scale, IntFactor<HasZeroPoint>> scaling(Peaks peaks,
+                                                                           float /*global*/) {
     const float scale = scale_of(peaks);
     u8 zero_point = Code::kBias;
     if (HasZeroPoint && (scale > 0.0F || peaks.down > 0.0F)) {
       const float below = Float::round(div_by_positive(peaks.down, scale));
-      zero_point = static_cast<u8>(Code::code_in_low_bits(Float::round(below - Code::kBias)));
+      zero_point = shift_in_clamped<Code::kBits, false>(
+          0, Code::unclamped_code(Float::round(below - Code::kBias)), 0);
     }
     const float nonzero = scale == 0.0F ? Float::kEpsilon : scale;
     const bool finite = is_finite(scale);
     return {narrow<Float>(finite ? nonzero : from_bits(kNanBits)),
-            IntFactor(nonzero, Code::value(zero_point)), finite ? ~0U : 0U,
+            {nonzero, Code::value(zero_point)},
+            finite ? ~0U : 0U,
             finite ? zero_point : u8{0}};
   }
 

@@ -61,21 +61,21 @@ struct E2m1Code : PlainCode<4> {
     return all;
   }
 
-  // The code is a concave function of the magnitude with three straight pieces. Each piece is
-  // evaluated beside 2^23, where the sum rounds to a whole number, ties to even.
+  // The code is a concave function of the magnitude with three straight pieces, each rounded once.
+  static QFUSE_DEVICE i32 unclamped_code(float magnitude) {
+    return lesser(lesser(nearest_whole<2, 0>(magnitude), nearest_whole<1, 2>(magnitude)),
+                  nearest_whole<1, 4>(mul_rn(magnitude, 0.5F)));
+  }
+
   template <class Cells>
   static QFUSE_DEVICE u32 encode(const float* x, float factor, const Cells& /*cells*/) {
-    constexpr float kWhole = 0x1p23F;
-    constexpr int kCodes = kCodesPerWord<E2m1Code>;
+    const auto code = [&](int i) { return unclamped_code(fabsf(mul_rn(x[i], factor))); };
     u32 magnitudes = 0;
-    u32 signs = 0;
+    u32 signs = 0;  // a clamped number keeps its sign bit
     QFUSE_UNROLL
-    for (int i = 0; i < kCodes; ++i) {
-      const float a = fabsf(mul_rn(x[i], factor));
-      const float code = min_number(min_number(fma_rn(a, 2.0F, kWhole), add_rn(a, kWhole + 2)),
-                                    min_number(fma_rn(a, 0.5F, kWhole + 4), kWhole + 7));
-      magnitudes = shift_in_low_bits(magnitudes, to_bits(code), 4);
-      signs = shift_in_top_bits(signs, to_bits(x[kCodes - 1 - i]), 4);
+    for (int i = kCodesPerWord<E2m1Code> - 2; i >= 0; i -= 2) {
+      magnitudes = shift_in_clamped<4, true>(magnitudes, code(i), code(i + 1));
+      signs = shift_in_clamped<4, true>(signs, i32(to_bits(x[i])), i32(to_bits(x[i + 1])));
     }
     return magnitudes | (signs & 0x88888888U);
   }

@@ -9,6 +9,7 @@ namespace qfuse::device {
 // 256 ascending values: seven decades of either sign, each with twice the points of the one below.
 struct DynamicCode : PlainCode<8> {
   static constexpr int kCodes = 256;
+  static constexpr int kZero = 127;  // the code of 0
 
   // The roundings are those of PyTorch's vectorized linspace. Sums in double are exact here, and
   // stand for its multiply-adds.
@@ -23,40 +24,63 @@ struct DynamicCode : PlainCode<8> {
                                                        : 1 - width * (points - i));
       };
       for (int i = 0; i < points; ++i) {
-        all[127 + points + i] = (edge(i) + edge(i + 1)) / 2 * kDecades[decade];
-        all[127 - points - i] = -all[127 + points + i];
+        all[kZero + points + i] = (edge(i) + edge(i + 1)) / 2 * kDecades[decade];
+        all[kZero - points - i] = -all[kZero + points + i];
       }
     }
     all[255] = 1.0F;
     return all;
   }
 
-  // The midpoints as a search tree, level by level from entry 1. Lanes then rarely share a bank.
-  static QFUSE_CONSTEXPR Array<float, kCodes> cells() {
+  // The top bits of a magnitude name its cell, which holds at most one midpoint between values.
+  static constexpr int kCellBits = 17;
+  static constexpr u32 kFirstCell = (127U - 22) << (23 - kCellBits);  // 2^-22, below them all
+  static constexpr int kCells = 22 * (1 << (23 - kCellBits)) + 4;     // to just past 1
+
+  // With a cell's entry added, a magnitude's top bits count the midpoints that it has passed. A
+  // tie takes the even code.
+  static QFUSE_CONSTEXPR Array<u32, kCells> cells() {
     const Array<float, kCodes> all = values();
-    Array<float, kCodes> tree{};
-    for (int first = 1; first < kCodes; first *= 2) {
-      for (int i = 0; i < first; ++i) {
-        const int above = (2 * i + 1) * (kCodes / 2 / first);
-        tree[first + i] = (all[above - 1] + all[above]) * 0.5F;
+    const auto first_past = [&](int rank) {
+      const int below = kZero + rank;
+      if (below + 1 == kCodes) return ~0U;
+      return bits_of_normal((all[below] + all[below + 1]) * 0.5F) + (below % 2 == 0 ? 1 : 0);
+    };
+    Array<u32, kCells> entries{};
+    int rank = 0;
+    u32 next = first_past(0);
+    for (int cell = 0; cell < kCells; ++cell) {
+      u32 rank_begins = (kFirstCell + cell) << kCellBits;
+      if (next >> kCellBits == kFirstCell + cell) {
+        rank_begins = next;
+        next = first_past(++rank);
       }
+      entries[cell] = (rank << kCellBits) - rank_begins;
     }
-    return tree;
+    return entries;
   }
 
-  // A tie takes the even code, which is the upper one on every level but the last.
   template <class Cells>
-  static QFUSE_DEVICE u32 encode(const float* x, float factor, const Cells& tree) {
+  static QFUSE_DEVICE u32 encode(const float* x, float factor, const Cells& cells) {
     u32 word = 0;
     QFUSE_UNROLL
     for (int i = 0; i < kCodesPerWord<DynamicCode>; ++i) {
       const float value = mul_ftz(x[i], factor);
-      int node = 1;
-      QFUSE_UNROLL
-      for (int level = 1; level < kBits; ++level) node = 2 * node + (value >= tree[node] ? 1 : 0);
-      word = shift_in_low_bits(word, 2 * node + (value > tree[node] ? 1 : 0), kBits);
+      const u32 bits = to_bits(max_number(fabsf(value), from_bits(kFirstCell << kCellBits)));
+      const auto rank =
+          static_cast<int>((bits + cells[(bits >> kCellBits) - kFirstCell]) >> kCellBits);
+      // There is no -1.
+      word = shift_in_low_bits(word, greater(value < 0.0F ? kZero - rank : kZero + rank, 0), kBits);
     }
     return word;
+  }
+
+ private:
+  // C++17 has no bit_cast for constants. For a number below 2.
+  static QFUSE_CONSTEXPR u32 bits_of_normal(float x) {
+    u32 exponent = 127;
+    for (; x < 1.0F; x *= 2) --exponent;
+    return exponent << 23 | static_cast<u32>((x - 1.0F) * 0x1p23F);
   }
 };
 

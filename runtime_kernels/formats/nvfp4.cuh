@@ -20,10 +20,12 @@ struct Nvfp4Scaling : PlainScaling {
   }
 
   static QFUSE_DEVICE BlockScaling<Scale> scaling(Peaks peaks, float global) {
-    const float scale = E4m3Code::round(mul_rn(div_by_positive(peaks.up, Code::kLargest), global));
+    const auto stored = static_cast<u8>(
+        E4m3Code::encode_pair(mul_rn(div_by_positive(peaks.up, Code::kLargest), global), 0.0F));
+    const float scale = E4m3Code::decode(stored);
     const float factor = min_number(rcp_rn(mul_rn(scale, rcp_rn(global))), kLargestFloat);
     const bool finite = is_finite(peaks.up);
-    return {finite ? E4m3Code::encode_rounded(scale) : E4m3Code::kNan, factor, finite ? ~0U : 0U};
+    return {finite ? stored : E4m3Code::kNan, factor, finite ? ~0U : 0U};
   }
 
   static QFUSE_DEVICE float step(Scale scale, float global) {

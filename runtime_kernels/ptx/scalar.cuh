@@ -43,6 +43,29 @@ QFUSE_DEVICE float max_nan(float a, float b) {
 QFUSE_DEVICE i32 ceil_to_i32(float x) { return __float2int_ru(x); }
 QFUSE_DEVICE u32 ceil_to_u32(float x) { return __float2uint_ru(x); }
 
+// The nearest whole number to x * Times + Plus, ties to even. Past 2^23 it is only no smaller, and
+// below zero only no larger than zero. Small integers have the bits of subnormal floats.
+template <int Times, int Plus>
+QFUSE_DEVICE i32 nearest_whole(float x) {
+  i32 whole;
+  asm("fma.rn.f32 %0, %1, %2, %3;" : "=r"(whole) : "f"(x), "r"(Times), "r"(Plus));
+  return whole;
+}
+
+// Shifts `word` left, and fills it with two numbers, each clamped to `Bits` bits.
+template <int Bits, bool Signed>
+QFUSE_DEVICE u32 shift_in_clamped(u32 word, i32 low, i32 high) {
+  static_assert(Bits == 4 || (Bits == 2 && !Signed));
+  if constexpr (Signed) {
+    asm("cvt.pack.sat.s4.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
+  } else if constexpr (Bits == 4) {
+    asm("cvt.pack.sat.u4.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
+  } else {
+    asm("cvt.pack.sat.u2.s32.b32 %0, %1, %2, %0;" : "+r"(word) : "r"(high), "r"(low));
+  }
+  return word;
+}
+
 // Shifts `word` left by `count`, filling it with the top bits of `source`.
 QFUSE_DEVICE u32 shift_in_top_bits(u32 word, u32 source, int count) {
   return __funnelshift_l(source, word, count);

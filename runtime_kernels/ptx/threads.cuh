@@ -22,6 +22,8 @@ QFUSE_DEVICE T shuffle_xor(T value, int lane_mask) {
   return __shfl_xor_sync(~0U, value, lane_mask);
 }
 
+QFUSE_DEVICE u32 max_of_warp(u32 value) { return __reduce_max_sync(~0U, value); }
+
 QFUSE_DEVICE void sync_block() { __syncthreads(); }
 QFUSE_DEVICE bool sync_block_all(bool vote) { return __syncthreads_and(vote) != 0; }
 

@@ -1,8 +1,8 @@
 // The sink that computes NVFP4's global scale from a tensor's largest finite magnitude.
 #pragma once
 
-#include "core/reduce_threads.cuh"
 #include "formats/nvfp4.cuh"
+#include "rowwise/peaks.cuh"
 #include "rowwise/sink.cuh"
 
 namespace qfuse::device {
@@ -23,7 +23,8 @@ class GlobalScaleFinder : public Sink {
   }
 
   QFUSE_DEVICE void finish() {
-    const float largest = max_of_threads<Config::kThreads, Config::kThreads>(largest_);
+    const float largest =
+        peaks_of_threads<false, Config::kThreads, Config::kThreads>({largest_, 0.0F}).up;
     if (thread_index() == 0)
       atomic_min(&scale_->bits, to_bits(Nvfp4Scaling::global_scale(largest)));
   }

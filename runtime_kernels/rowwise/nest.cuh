@@ -8,18 +8,22 @@
 
 namespace qfuse::device {
 
-// The sum of term(x) over the first values of one step, by `Run` threads.
-template <int Run, int Size, int Passes, class Term>
-QFUSE_DEVICE float sum_step(const F32* values, i64 count, Term term) {
+// The sum of the first values of one step, by `Run` threads. Whole vectors of `Size` are read.
+template <int Run, int Size, int Passes>
+QFUSE_DEVICE float sum_step(const F32* values, i64 count) {
+  const auto first_of = [](int pass) { return (pass * Run + thread_index() % Run) * Size; };
+  Array<Stored<F32, Size>, Passes> loaded;
+  QFUSE_UNROLL
+  for (int pass = 0; pass < Passes; ++pass) {
+    const auto chunk = Chunk<Size, Fit::WholeOrNone>::at(first_of(pass), count - first_of(pass));
+    loaded[pass] = load_consecutive(values, chunk, SameIndex{});
+  }
   Array<float, Passes> sums;
   QFUSE_UNROLL
   for (int pass = 0; pass < Passes; ++pass) {
-    const int first = (pass * Run + thread_index() % Run) * Size;
-    const auto stored =
-        load_consecutive(values, Chunk<Size, Fit::Ragged>::at(first, count - first), SameIndex{});
     Array<float, Size> terms;
     QFUSE_UNROLL
-    for (int i = 0; i < Size; ++i) terms[i] = term(stored[i]);
+    for (int i = 0; i < Size; ++i) terms[i] = first_of(pass) + i < count ? loaded[pass][i] : 0.0F;
     sums[pass] = reduce_array<op::RowSum>(terms);
   }
   return reduce_threads<op::RowSum, Run, Run>(sums);
@@ -29,44 +33,55 @@ template <class Config, class Format>
 class SummingQuantizer : public Quantizer<Config, Format, LinearScales, ConstantGlobalScale> {
  public:
   QFUSE_DEVICE SummingQuantizer(QuantizedOutput<Format> output, F32* tile_sums, i64 elements)
-      : SummingQuantizer::Quantizer(output, {}, {}),
-        scales_(output.scales),
-        tile_sums_(tile_sums),
-        scale_count_(ceil_div(elements, Format::kBlock)) {}
+      : Base(output, {}, {}), tile_sums_(tile_sums), scales_(ceil_div(elements, Format::kBlock)) {}
 
-  // One warp reads back what the thread block has just stored.
-  QFUSE_DEVICE void finish_tile(u32 tile, u32 /*tiles*/) {
-    constexpr int kScales =
-        Config::kThreads * Config::kChunkSize * Config::kChunks / Format::kBlock;
+  template <class C>
+  QFUSE_DEVICE void consume(const Array<float, C::kSize>& values, C chunk) {
+    const float term = Nesting::term(widen(Base::consume(values, chunk)));
+    if (chunk.template begins<Format::kBlock>()) {
+      terms()[u64(chunk.first) / Format::kBlock % kScales] = narrow<F32>(term);
+    }
+  }
+
+  QFUSE_DEVICE void finish_tile(u32 tile, u32 tiles) {
     constexpr int kSize = lesser(kScales, 4);
     constexpr int kLanes = lesser(kScales / kSize, kWarpSize);
     sync_block();
-    if (warp_index() != 0) return;
-    const i64 first = i64{tile} * kScales;
-    const float sum = sum_step<kLanes, kSize, kScales / kSize / kLanes>(
-        scales_ + first, scale_count_ - first, [](float scale) { return Nesting::term(scale); });
-    if (lane_index() == 0) tile_sums_[tile] = narrow<F32>(sum);
+    if (warp_index() == 0) {
+      const float sum =
+          sum_step<kLanes, kSize, kScales / kSize / kLanes>(terms(), scales_ - i64{tile} * kScales);
+      if (lane_index() == 0) tile_sums_[tile] = narrow<F32>(sum);
+    }
+    if (tile + block_count() < tiles) sync_block();
   }
 
  private:
-  const F32* scales_;
+  using Base = Quantizer<Config, Format, LinearScales, ConstantGlobalScale>;
+  static constexpr int kScales =
+      Config::kThreads * Config::kChunkSize * Config::kChunks / Format::kBlock;
+
+  static QFUSE_DEVICE F32* terms() {
+    struct alignas(16) Terms {
+      F32 of_tile[kScales];
+    };
+    __shared__ Terms shared;
+    return shared.of_tile;
+  }
+
   F32* tile_sums_;
-  i64 scale_count_;
+  i64 scales_;
 };
 
 // Every thread block works the mean out for itself, which is quicker than a kernel for it.
 template <int Threads>
 QFUSE_DEVICE float mean_of_scales(const F32* tile_sums, i64 tiles, i64 scales) {
+  constexpr int kStep = 8192;
   constexpr int kSize = 4;
-  constexpr int kPasses = 4;
-  const auto step = [&](i64 first) {
-    return sum_step<Threads, kSize, kPasses>(tile_sums + first, tiles - first,
-                                             [](float sum) { return sum; });
-  };
   RunningReduction<op::RowSum> steps;
   QFUSE_NO_UNROLL
-  for (i64 first = 0; first < tiles; first += i64{Threads} * kSize * kPasses)
-    steps.add(step(first));
+  for (i64 first = 0; first < tiles; first += kStep) {
+    steps.add(sum_step<Threads, kSize, kStep / kSize / Threads>(tile_sums + first, tiles - first));
+  }
   return Nesting::offset(steps.result(), scales);
 }
 
@@ -81,11 +96,16 @@ struct NestedOutput {
 template <class Config, class FindOffset>
 QFUSE_DEVICE void run_nest(const F32* scales, i64 count, NestedOutput output,
                            FindOffset find_offset) {
-  __shared__ float tree[DynamicCode::kCodes];
+  // The tables are fetched while the first kernel still runs.
+  __shared__ u32 cells[DynamicCode::kCells];
   let_next_kernel_start();
-  for (int i = thread_index(); i < DynamicCode::kCodes; i += Config::kThreads) {
-    tree[i] = kCodeCells<DynamicCode>[i];
+  QFUSE_UNROLL
+  for (int first = 0; first < DynamicCode::kCells; first += Config::kThreads) {
+    const int cell = first + thread_index();
+    if (cell < DynamicCode::kCells) cells[cell] = kCodeCells<DynamicCode>[cell];
   }
+  static_assert(Config::kThreads >= DynamicCode::kCodes);
+  const float map_entry = kCodeValues<DynamicCode>[thread_index() % DynamicCode::kCodes];
   sync_block();
   wait_for_earlier_kernels();
 
@@ -102,14 +122,12 @@ QFUSE_DEVICE void run_nest(const F32* scales, i64 count, NestedOutput output,
     return centred;
   };
   run_rowwise<Config>(count, load, start, centre,
-                      Quantizer<Config, Nesting, LinearScales, ConstantGlobalScale, const float*>(
-                          {output.codes, output.scales}, {}, {}, tree));
+                      Quantizer<Config, Nesting, LinearScales, ConstantGlobalScale, const u32*>(
+                          {output.codes, output.scales}, {}, {}, cells));
 
   if (block_index() + 1 != block_count()) return;
   if (thread_index() == 0) *output.offset = narrow<F32>(offset);
-  for (int i = thread_index(); i < DynamicCode::kCodes; i += Config::kThreads) {
-    output.map[i] = narrow<F32>(kCodeValues<DynamicCode>[i]);
-  }
+  if (thread_index() < DynamicCode::kCodes) output.map[thread_index()] = narrow<F32>(map_entry);
 }
 
 }  // namespace qfuse::device

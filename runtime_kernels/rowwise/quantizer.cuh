@@ -1,10 +1,10 @@
 // The sinks that quantize, for any format and scale layout.
 #pragma once
 
-#include "core/reduce_threads.cuh"
 #include "layout/scales.cuh"
 #include "rowwise/codes.cuh"
 #include "rowwise/global_scales.cuh"
+#include "rowwise/peaks.cuh"
 #include "rowwise/sink.cuh"
 
 namespace qfuse::device {
@@ -29,21 +29,24 @@ class Quantizer : public Sink {
   QFUSE_DEVICE Quantizer(QuantizedOutput<Format> output, Layout layout, GlobalScales global_scales)
       : Quantizer(output, layout, global_scales, spread_over_lanes(kCodeCells<Code>)) {}
 
+  // Gives the block's scale.
   template <class C>
-  QFUSE_DEVICE void consume(Array<float, C::kSize> values, C chunk) {
+  QFUSE_DEVICE typename Format::Scale consume(Array<float, C::kSize> values, C chunk) {
     constexpr int kRun = Format::kBlock / C::kSize;
     static_assert(kRun >= 1 && Config::kThreads % kRun == 0);
+    PeakFinder<Format::kHasZeroPoint> finder;
     QFUSE_UNROLL
     for (int i = 0; i < C::kSize; ++i) {
       if (!chunk.has(i)) values[i] = 0.0F;
+      finder.add(values[i]);
     }
-    const Peaks peaks = peaks_by([&](auto height) {
-      float highest = 0.0F;
-      QFUSE_UNROLL
-      for (int i = 0; i < C::kSize; ++i) highest = max_nan(highest, height(values[i]));
-      return max_of_threads<kRun, Config::kThreads>(highest);
-    });
-    encode(values, chunk, peaks);
+    const Peaks peaks =
+        peaks_of_threads<Format::kHasZeroPoint, kRun, Config::kThreads>(finder.peaks());
+    const auto place = locate(chunk);
+    const auto scaling =
+        Format::scaling(peaks, global_scales_.of_group(place.group_index(), place.exists));
+    encode(values, chunk, place, scaling);
+    return scaling.stored;
   }
 
   QFUSE_DEVICE void finish_tile(u32 tile, u32 tiles) {
@@ -51,21 +54,14 @@ class Quantizer : public Sink {
   }
 
  protected:
-  // highest(height) gives the block's largest height(x), or zero if that is more.
-  template <class Highest>
-  static QFUSE_DEVICE Peaks peaks_by(Highest highest) {
-    if constexpr (Format::kHasZeroPoint) {
-      return {highest([](float x) { return x; }), highest([](float x) { return -x; })};
-    } else {
-      return {highest([](float x) { return fabsf(x); })};
-    }
+  template <class C>
+  QFUSE_DEVICE auto locate(C chunk) const {
+    return layout_.locate(chunk.has(0) ? u64(chunk.first) / Format::kBlock : 0);
   }
 
-  template <class C>
-  QFUSE_DEVICE void encode(const Array<float, C::kSize>& values, C chunk, Peaks peaks) const {
-    const auto place = layout_.locate(chunk.has(0) ? u64(chunk.first) / Format::kBlock : 0);
-    const auto scaling =
-        Format::scaling(peaks, global_scales_.of_group(place.group_index(), place.exists));
+  template <class C, class Place, class Scaling>
+  QFUSE_DEVICE void encode(const Array<float, C::kSize>& values, C chunk, Place place,
+                           Scaling scaling) const {
     const u32 mask = place.exists ? scaling.code_mask : 0;
     ChunkCodes<Code, C::kSize> codes;
     QFUSE_UNROLL
@@ -94,24 +90,26 @@ class RowQuantizer : public Quantizer<Config, Format, Layout, GlobalScales> {
 
   template <class RowType, class Value>
   QFUSE_DEVICE void measure(RowType& row, Value value) {
-    peaks_ = this->peaks_by([&](auto height) {
-      const auto heights = [&](const auto& inputs) {
-        auto values = value(inputs);
-        QFUSE_UNROLL
-        for (float& x : values.items) x = height(x);
-        return values;
-      };
-      return max_nan(0.0F, row.template reduce<op::RowMax>(heights));
+    PeakFinder<Format::kHasZeroPoint> finder;
+    row.for_each_chunk([&](const auto& inputs, auto chunk) {
+      const auto values = value(inputs);
+      if (!chunk.has(0)) return;
+      QFUSE_UNROLL
+      for (const float x : values.items) finder.add(x);
     });
+    scaling_ = Format::scaling(
+        peaks_of_threads<Format::kHasZeroPoint, Config::kRowThreads, Config::kThreads>(
+            finder.peaks()),
+        1.0F);
   }
 
   template <class C>
   QFUSE_DEVICE void consume(const Array<float, C::kSize>& values, C chunk) {
-    this->encode(values, chunk, peaks_);
+    this->encode(values, chunk, this->locate(chunk), scaling_);
   }
 
  private:
-  Peaks peaks_;
+  decltype(Format::scaling({}, 1.0F)) scaling_{};
 };
 
 }  // namespace qfuse::device

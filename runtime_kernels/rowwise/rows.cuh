@@ -34,16 +34,19 @@ class Row {
     }
   }
 
-  template <class Compute, class SinkType>
-  QFUSE_DEVICE void run(Compute compute, SinkType& sink) {
+  template <class Visit>
+  QFUSE_DEVICE void for_each_chunk(Visit visit) {
     QFUSE_NO_UNROLL
     for (int step = 0; step < kSteps; ++step) {
       if constexpr (kSteps > 1) load_step(step);
       QFUSE_UNROLL
-      for (int i = 0; i < kPasses; ++i) {
-        sink.consume(compute(inputs_[i], chunk(step, i)), chunk(step, i));
-      }
+      for (int i = 0; i < kPasses; ++i) visit(inputs_[i], chunk(step, i));
     }
+  }
+
+  template <class Compute, class SinkType>
+  QFUSE_DEVICE void run(Compute compute, SinkType& sink) {
+    for_each_chunk([&](const auto& inputs, auto at) { sink.consume(compute(inputs, at), at); });
   }
 
  private:

@@ -50,7 +50,7 @@ std::string global_scales(KernelWriter& writer, const ir::Node& quantized) {
     return fmt::format("ConstantGlobalScale{{{}}}", float_literal(scale.constant));
   }
   const std::string pointer = writer.input({*quantized.global_scale});
-  return fmt::format("StoredGlobalScales</*PerGroup=*/{}>({}, {})",
+  return fmt::format("StoredGlobalScales</*PerGroup=*/{}>{{{}, {}}}",
                      ir::fixed_count(scale.type.shape) != 1, pointer, writer.faults());
 }
 

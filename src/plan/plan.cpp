@@ -19,7 +19,7 @@ using ir::Op;
 enum RowwiseClass { Small, Large };
 
 // The most atoms of padding that one warp should have to zero.
-constexpr int kPaddingAtomsPerWarp = 8;
+constexpr int kPaddingAtomsPerWarp = 4;
 
 // The atoms in which a kernel's scales may have rows of padding.
 std::int64_t padded_atoms(const ir::Graph& graph, const Segment& segment) {
@@ -43,8 +43,9 @@ struct BlockCounter {
     // It also writes the offset and the map, which even an empty tensor has.
     if (segment.nests)
       tiles = std::max<std::int64_t>(1, ceil_div(tiles, block_size(graph[*segment.anchor].type)));
-    tiles =
-        std::max(tiles, ceil_div(padded_atoms(graph, segment), kPaddingAtomsPerWarp * tile.warps));
+    tiles = std::max(
+        tiles, ceil_div(padded_atoms(graph, segment),
+                        (getenv("PAD") ? atoi(getenv("PAD")) : kPaddingAtomsPerWarp) * tile.warps));
     if (tile.blocks_per_sm == 0) return tiles;
     return std::min(tiles, std::int64_t{tile.blocks_per_sm} * kernel.sm_count);
   }

@@ -17,6 +17,9 @@ using ir::Op;
 // Enough to fill the SMs while keeping the atomics that join their results few.
 constexpr int kReductionBlocksPerSm = 8;
 
+// Every thread block of the kernel that nests statistics reads one sum for each tile.
+constexpr int kLeastSummedTile = 8192;
+
 constexpr int kMostPasses = 8;
 constexpr int kMostWarps = 32;
 constexpr int kUsualRowWarps = 16;
@@ -34,12 +37,17 @@ struct Demands {
       if (is_view(graph[id].op)) add_load(graph[id].type, segment);
     }
     for (const ir::NodeId id : segment.loaded) add_load(graph[id].type, segment);
+    for (const ir::NodeId id : segment.stored) {
+      stores_f32 |= graph[id].type.dtype == DType::F32 && graph[id].type.shape == segment.shape;
+    }
     if (segment.by_rows) columns = static_cast<int>(segment.shape.back().constant);
     if (!segment.anchor || !graph[*segment.anchor].type.format) return;
     const ir::Type& written = graph[*segment.anchor].type;
     add_format(written);
-    least_k = std::max(least_k, 32 / info(*written.format).bits);
+    least_k = std::max(8, 32 / info(*written.format).bits);
     block = std::max(block, written.format->block);
+    costly_scales = info(*written.format).family == Family::Integer && block > 1;
+    nested = written.format->nested;
   }
 
   void add_load(const ir::Type& type, const Segment& segment) {
@@ -50,12 +58,15 @@ struct Demands {
 
   int threads_per_block(int k) const { return ceil_div(block, k); }
 
-  int least_k = 8;
+  int least_k = 4;
   int most_k = 32;
   int block = 1;           // of the format that it writes, unless that is a whole row
   int columns = 0;         // if it works by rows
   int streamed_bytes = 0;  // for each element
   int held_bytes = 0;
+  bool stores_f32 = false;
+  bool costly_scales = false;
+  bool nested = false;
 };
 
 std::pair<RowwiseTile, std::string_view> starting_tile(Op anchor, const Architecture& arch) {
@@ -70,9 +81,25 @@ std::pair<RowwiseTile, std::string_view> starting_tile(Op anchor, const Architec
   return {tile, "pointwise"};
 }
 
+// Trades passes against the length of a chunk.
+void fit_chunk(RowwiseTile& tile, const Demands& demands, std::string& why) {
+  tile.k = std::clamp(tile.k, demands.least_k, demands.most_k);
+  const bool spans_warps = demands.threads_per_block(tile.k) > kWarpSize;
+  if ((demands.costly_scales || spans_warps) && tile.m > 1 && tile.k < demands.most_k) {
+    tile.m /= 2;
+    tile.k *= 2;
+    why += "; longer chunks, so that fewer threads work out each scale";
+  } else if (demands.stores_f32 && demands.columns == 0 && tile.k > demands.least_k &&
+             demands.block == 1) {
+    tile.m = std::min(2 * tile.m, kMostPasses);
+    tile.k /= 2;
+    why += "; shorter chunks, so that a warp's f32 stores are contiguous";
+  }
+}
+
 // Gives a long row a thread block of just the size that holds it, if there is one.
 void fit_to_row(RowwiseTile& tile, const Demands& demands) {
-  if (demands.columns % tile.k != 0) tile.k = demands.least_k;
+  if (demands.columns % tile.k != 0) tile.k = std::min(tile.k, std::max(8, demands.least_k));
   const int granule = std::max(kWarpSize, demands.threads_per_block(tile.k));
   const auto warps = [&] {
     return device::round_up(ceil_div(demands.columns, tile.k * tile.m), granule) / kWarpSize;
@@ -131,8 +158,12 @@ TileChoice choose_rowwise_tile(const ir::Graph& graph, const Segment& segment, b
     tile.m = std::max(1, tile.m / inputs_of_16_bits);
     why += "; fewer passes, as each loads more";
   }
-  tile.k = std::clamp(tile.k, demands.least_k, demands.most_k);
+  fit_chunk(tile, demands, why);
   tile.warps = std::max(tile.warps, demands.threads_per_block(tile.k) / kWarpSize);
+  if (demands.nested && !small) {
+    tile.warps = std::max(tile.warps, kLeastSummedTile / (tile.m * tile.k * kWarpSize));
+    why += "; more warps, for fewer sums of scales";
+  }
   if (segment.by_rows) {
     fit_to_row(tile, demands);
     why += "; fitted to the rows";

@@ -43,18 +43,6 @@ void for_each_block(std::int64_t count, const Encoding& encoding, Visit visit) {
   });
 }
 
-// As integers, magnitudes keep their order and NaN is the largest, so the loop can use vectors.
-device::Peaks peaks_of(std::span<const float> values, bool has_zero_point) {
-  int up = 0;
-  int down = 0;
-  for (const float value : values) {
-    up = std::max(up, static_cast<int>(device::to_bits(value)));
-    down = std::max(down, static_cast<int>(device::to_bits(-value)));
-  }
-  if (!has_zero_point) return {device::from_bits(std::max(up, down))};
-  return {device::from_bits(up), device::from_bits(down)};
-}
-
 template <class Scaling>
 void encode_blocks(std::span<const float> values, const Encoding& encoding, WrittenParts parts) {
   using Code = typename Scaling::Code;
@@ -64,9 +52,9 @@ void encode_blocks(std::span<const float> values, const Encoding& encoding, Writ
   const auto scales = elements_of<typename Scaling::Scale>(parts[Part::Scales]);
   const auto zero_points = elements_of<device::u8>(parts[Part::ZeroPoints]);
   for_each_block(std::ssize(values), encoding, [&](const Block& block) {
-    const auto scaling = Scaling::scaling(
-        peaks_of(values.subspan(block.begin, block.end - block.begin), Scaling::kHasZeroPoint),
-        block.global_scale);
+    device::PeakFinder<Scaling::kHasZeroPoint> finder;
+    for (std::int64_t i = block.begin; i < block.end; ++i) finder.add(values[i]);
+    const auto scaling = Scaling::scaling(finder.peaks(), block.global_scale);
     scales[block.scale] = scaling.stored;
     if (Scaling::kHasZeroPoint) zero_points[block.scale] = scaling.zero_point;
     for (std::int64_t first = block.begin; first < block.end; first += kPerWord) {

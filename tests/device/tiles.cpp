@@ -1,7 +1,6 @@
 // Every row-wise tile gives the CPU's bytes, which the formats' suites tie to the golden ones.
 #include "formats/formats.hpp"
 #include "support/checks.hpp"
-#include "support/parallel.hpp"
 
 TEST_SUITE_BEGIN("tiles");
 
@@ -89,12 +88,11 @@ TEST_CASE("every tile, with every family of formats") {
     }
   }
   CHECK_GE(trials.size(), is_emulated() ? 14 : 264);
-  parallel_ranges(std::ssize(trials), 1 << 30, [&](std::int64_t begin, std::int64_t end) {
-    for (; begin < end; ++begin) {
-      const Trial& trial = trials[begin];
-      CHECK_NOTHROW(compile(trial.fusion, {.rowwise_tile = trial.tile}).prepare({{"m", 1}}));
-    }
-  });
+  std::vector<Program> programs;
+  programs.reserve(trials.size());
+  for (const Trial& trial : trials)
+    programs.push_back(compile(trial.fusion, {.rowwise_tile = trial.tile}));
+  prepare_together(programs, {{"m", 1}});
   for (const Trial& trial : trials) {
     INFO(describe(trial.format), fmt::format(", {}", trial.tile));
     for (const HostTensors& inputs : trial.runs) {

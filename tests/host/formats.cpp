@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "formats/dispatch.hpp"
+#include "formats/nested.cuh"
 #include "layout/swizzle.cuh"
 #include "support/checks.hpp"
 
@@ -92,6 +93,26 @@ TEST_CASE("E4M3 decodes every byte, and rounds to nearest even") {
   for (const float value : probes(midpoints(magnitudes), 600)) {
     REQUIRE_EQ(int{E4m3Code::encode_rounded(E4m3Code::round(std::abs(value)))},
                nearest(magnitudes, std::abs(value)));
+  }
+}
+
+TEST_CASE("a nested code is the nearest entry of bitsandbytes' map, and a tie takes the even one") {
+  const std::vector<float> map = golden("blockwise").at("dynamic_map").to_floats();
+  CHECK(std::ranges::equal(DynamicCode::values().items, map));
+  for (const float value : probes(midpoints(std::span(map).subspan(127)), 1)) {
+    REQUIRE_EQ(code_of<DynamicCode>(value), nearest(map, value));
+  }
+}
+
+TEST_CASE("the integers' quotient is that of a true division") {
+  for (const float deviation : {1e-41F, 1e-20F, 1.0F, 1e37F}) {
+    const std::vector<float> values =
+        random_tensor(DType::F32, {100'000}, 1, deviation).to_floats();
+    for (std::size_t i = 1; i < values.size(); ++i) {
+      const float scale = std::abs(values[i - 1]);
+      if (scale == 0 || std::abs(values[i]) / 16 > scale) continue;
+      REQUIRE_EQ(IntFactor<false>(scale, 0)(values[i]), values[i] / scale);
+    }
   }
 }
 

@@ -6,6 +6,7 @@
 #include "formats/dtypes.hpp"
 #include "ir/binding.hpp"
 #include "support/json.hpp"
+#include "support/parallel.hpp"
 
 namespace qfuse::test {
 
@@ -147,6 +148,12 @@ HostTensors run_like_cpu(const Fusion& fusion, const HostTensors& inputs,
   HostTensors outputs = run_guarded(compile(fusion, options), inputs, sizes, fill);
   CHECK_SAME(outputs, evaluate(fusion, inputs, sizes));
   return outputs;
+}
+
+void prepare_together(const std::vector<Program>& programs, const Sizes& sizes) {
+  parallel_ranges(std::ssize(programs), 1 << 30, [&](std::int64_t begin, std::int64_t end) {
+    for (; begin < end; ++begin) CHECK_NOTHROW(programs[begin].prepare(sizes));
+  });
 }
 
 std::size_t kernel_count(const Program& program, const Sizes& sizes) {

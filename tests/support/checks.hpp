@@ -65,6 +65,9 @@ HostTensors run_like_cpu(const Fusion& fusion, const HostTensors& inputs,
                          const CompileOptions& options = {}, const Sizes& sizes = {},
                          int fill = 0xFF);
 
+// Compiles on all cores. Later programs with the same kernels find them loaded.
+void prepare_together(const std::vector<Program>& programs, const Sizes& sizes = {});
+
 std::size_t kernel_count(const Program& program, const Sizes& sizes = {});
 
 }  // namespace qfuse::test

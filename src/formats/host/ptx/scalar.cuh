@@ -68,6 +68,21 @@ inline i64 ceil_within(float x, double lowest, double highest) {
 inline i32 ceil_to_i32(float x) { return static_cast<i32>(ceil_within(x, -0x1p31, 0x1p31 - 1)); }
 inline u32 ceil_to_u32(float x) { return static_cast<u32>(ceil_within(x, 0, 0x1p32 - 1)); }
 
+// Subnormal arithmetic is slow on a CPU, so this rounds beside 2^23 instead.
+template <int Times, int Plus>
+i32 nearest_whole(float x) {
+  const float sum = greater(x * Times + (0x1p23F + Plus), 0x1p23F);
+  return static_cast<i32>(to_bits(sum) - to_bits(0x1p23F));
+}
+
+template <int Bits, bool Signed>
+u32 shift_in_clamped(u32 word, i32 low, i32 high) {
+  constexpr i32 kMask = (1 << Bits) - 1;
+  constexpr i32 kLeast = Signed ? -(1 << (Bits - 1)) : 0;
+  const auto field = [](i32 x) { return greater(kLeast, lesser(x, kLeast + kMask)) & kMask; };
+  return word << (2 * Bits) | field(high) << Bits | field(low);
+}
+
 inline u32 shift_in_top_bits(u32 word, u32 source, int count) {
   return word << count | source >> (32 - count);
 }

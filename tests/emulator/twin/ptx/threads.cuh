@@ -36,6 +36,12 @@ T shuffle_xor(T value, int lane_mask) {
   return shuffle(value, lane_index() ^ lane_mask);
 }
 
+inline u32 max_of_warp(u32 value) {
+  const WarpValues<u32> all(value);
+  for (int lane = 0; lane < kWarpSize; ++lane) value = greater(value, all[lane]);
+  return value;
+}
+
 inline void sync_block() { emulator::vote_in_block(true); }
 inline bool sync_block_all(bool vote) { return emulator::vote_in_block(vote); }
 inline void atomic_min(u32* address, u32 value) { *address = lesser(*address, value); }
