@@ -6,6 +6,7 @@
 #include "runtime/device.hpp"
 #include "runtime/launch.hpp"
 #include "testing/samples.hpp"
+#include "testing/together.hpp"
 #include "timing.hpp"
 
 namespace qfuse::bench {
@@ -59,11 +60,12 @@ double measure_floor(std::size_t read_bytes, std::size_t written_bytes) {
   const std::size_t reads = read_bytes / kVectorBytes;
   const std::size_t writes = written_bytes / kVectorBytes;
 
-  double best = std::numeric_limits<double>::infinity();
-  for (const auto& [threads, unroll] : kShapes) {
-    const std::size_t blocks =
-        device::round_up(std::max(reads, writes) / (std::size_t{threads} * unroll) + 1,
-                         runtime::Device::get().architecture().sm_count);
+  std::array<std::pair<CUfunction, plan::LaunchShape>, kShapes.size()> kernels{};
+  const runtime::Device& gpu = runtime::Device::get();
+  testing::run_together(kShapes.size(), [&](std::size_t i) {
+    const auto [threads, unroll] = kShapes.at(i);
+    const std::size_t blocks = device::round_up(
+        std::max(reads, writes) / (std::size_t{threads} * unroll) + 1, gpu.architecture().sm_count);
     // Shares of whole 128-byte lines.
     const auto share = [&](std::size_t vectors) {
       return device::round_up(device::ceil_div(vectors, blocks), 8);
@@ -72,12 +74,16 @@ double measure_floor(std::size_t read_bytes, std::size_t written_bytes) {
         "using u64 = unsigned long long;\nconstexpr u64 kThreads = {}, kUnroll = {}, kReads = {}, "
         "kWrites = {}, kReadsPerBlock = {}, kWritesPerBlock = {};",
         threads, unroll, reads, writes, share(reads), share(writes));
-    CUfunction kernel = runtime::Device::get().load(constants + kStreamSource, "stream", 0);
-    const plan::LaunchShape shape{static_cast<unsigned>(blocks), threads, 0, 1};
+    kernels.at(i) = {gpu.load(constants + kStreamSource, "stream", 0),
+                     {static_cast<unsigned>(blocks), threads, 0, 1}};
+  });
+
+  double best = std::numeric_limits<double>::infinity();
+  for (const auto& kernel : kernels) {
     const Times times =
         time_in_graph(copies, calls_for(read_bytes + written_bytes), [&](int copy, Stream stream) {
           StreamArguments arguments{sources[copy], targets[copy]};
-          runtime::launch(kernel, shape, &arguments, stream, false);
+          runtime::launch(kernel.first, kernel.second, &arguments, stream, false);
         });
     best = std::min(best, times.median_us);
   }

@@ -1,7 +1,11 @@
+#include <algorithm>
+#include <future>
+
 #include "cli/command_line.hpp"
 #include "measure.hpp"
 #include "report.hpp"
 #include "suites.hpp"
+#include "testing/together.hpp"
 
 namespace qfuse::bench {
 namespace {
@@ -13,21 +17,41 @@ struct Flags {
   std::string probe_cache;
 };
 
-Result measure(const Cell& cell, const CompileOptions& options) {
+bool times_the_host(const Cell& cell) {
+  return cell.op == "cold-compile" || cell.op == "warm-start" || cell.op == "host-launch";
+}
+
+Result measure_host(const Cell& cell, const CompileOptions& options) {
   Cell matmul = cell;
   matmul.op = "matmul";
-  if (cell.op == "cold-compile") return measure_start(matmul, false);
-  if (cell.op == "warm-start") return measure_start(matmul, true);
   if (cell.op == "host-launch") return measure_launch(matmul, options);
-  return measure_kernels(cell, options);
+  return measure_start(matmul, cell.op == "warm-start");
+}
+
+// Compiling and making inputs take longer than timing, so other cores do both ahead.
+void time_kernels(const std::vector<Cell>& cells, const CompileOptions& options, Report& report) {
+  if (cells.empty()) return;
+  std::vector<Program> programs;
+  programs.reserve(cells.size());
+  for (const Cell& cell : cells) programs.push_back(compile(fusion_of(cell), options));
+  testing::prepare_together(programs);
+
+  std::future<Workload> next = std::async(std::launch::async, workload_of, cells[0]);
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    const Workload work = next.get();
+    if (i + 1 < cells.size()) next = std::async(std::launch::async, workload_of, cells[i + 1]);
+    report.add(cells[i], measure_kernels(cells[i], work, options));
+  }
 }
 
 void run(const Flags& flags) {
-  const std::vector<Cell> cells = cells_of(flags.selection);
+  std::vector<Cell> cells = cells_of(flags.selection);
   if (!flags.probe_cache.empty()) return probe_start(cells.front(), flags.probe_cache);
   if (const std::optional<std::string> reason = why_no_gpu()) fail("a GPU is needed: {}", *reason);
   Report report(flags.jsonl);
-  for (const Cell& cell : cells) report.add(cell, measure(cell, flags.options));
+  const auto host_cells = std::ranges::stable_partition(cells, std::not_fn(times_the_host));
+  time_kernels({cells.begin(), host_cells.begin()}, flags.options, report);
+  for (const Cell& cell : host_cells) report.add(cell, measure_host(cell, flags.options));
   report.print_means();
 }
 

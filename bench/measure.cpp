@@ -32,8 +32,7 @@ StagedWorkload::StagedWorkload(const Workload& work, std::size_t workspace_bytes
   for (int copy = 0; copy < copies(); ++copy) workspaces_[copy] = {memory[copy], workspace_bytes};
 }
 
-Result measure_kernels(const Cell& cell, const CompileOptions& options) {
-  const Workload work = workload_of(cell);
+Result measure_kernels(const Cell& cell, const Workload& work, const CompileOptions& options) {
   const Program program = compile(work.fusion, options);
   const double error = error_of(cell, work, program.run_from_host(work.inputs));
   if (!(error <= allowed_error(cell))) {

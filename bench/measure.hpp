@@ -27,7 +27,7 @@ class StagedWorkload {
 };
 
 // Checks the cell against the reference, and then times it.
-Result measure_kernels(const Cell& cell, const CompileOptions& options);
+Result measure_kernels(const Cell& cell, const Workload& work, const CompileOptions& options);
 
 // The host's time in a prepared run. Its floor is a bare cuLaunchKernel.
 Result measure_launch(const Cell& cell, const CompileOptions& options);

@@ -26,6 +26,7 @@ using i32 = int;
 using i64 = long long;
 
 inline constexpr int kWarpSize = 32;
+inline constexpr int kLineBytes = 128;
 
 template <class T, int Size>
 struct Array {

@@ -96,13 +96,17 @@ struct Fp4Code : PlainCode<4> {
   template <class Cells>
   static QFUSE_DEVICE u32 encode(const float* x, float factor, const Cells& cells) {
     u32 ranks = 0;
-    u32 signs = 0;
-    QFUSE_UNROLL
-    for (int i = 0; i < kNibbles; ++i) {
+    u32 signs = 0;  // a clamped number keeps its sign bit
+    const auto take = [&](int i) {
       // Adding zero clears the sign of -0.
       const float value = fma_rn(mul_ftz(x[element_of_nibble(i)], factor), 0x1p32F, 0.0F);
       ranks = shift_in_top_bits(ranks, rank_in_top_bits(ceil_to_u32(fabsf(value)), cells), 4);
-      signs = shift_in_top_bits(signs, to_bits(value), 4);
+      return static_cast<i32>(to_bits(value));
+    };
+    QFUSE_UNROLL
+    for (int i = 0; i < kNibbles; i += 2) {
+      const i32 high = take(i);
+      signs = shift_in_clamped<4, true>(signs, take(i + 1), high);
     }
     // Ranks 0 to 7 have the codes 0, 1, 6, 7, 4, 5, 2, 3.
     return (ranks ^ ((ranks & 0x22222222U) << 1)) | (signs & 0x88888888U);

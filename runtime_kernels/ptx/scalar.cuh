@@ -99,6 +99,14 @@ QFUSE_DEVICE float widen_f16(u16 bits) {
   return wide;
 }
 
+// What was computed from `value` is computed again, instead of being kept in registers.
+template <class T>
+QFUSE_DEVICE void hide_from_compiler(T& value) {
+  QFUSE_UNROLL
+  for (u32 i = 0; i < sizeof(T) / 4; ++i)
+    asm volatile("" : "+r"(reinterpret_cast<u32*>(&value)[i]));
+}
+
 #if __CUDA_ARCH__ >= 890
 #define QFUSE_HAS_E4M3_CONVERSIONS
 

@@ -3,12 +3,17 @@
 
 #include "formats/nvfp4.cuh"
 #include "rowwise/peaks.cuh"
-#include "rowwise/sink.cuh"
+#include "rowwise/rowwise.cuh"
 
 namespace qfuse::device {
 
-// `scale` must hold kLargestGlobalScale at launch. The scale falls as the magnitude grows, and
-// positive floats order like their bits, so an integer minimum joins the thread blocks exactly.
+// A kernel of its own, because a memset would keep the kernels around it from overlapping.
+QFUSE_DEVICE void preset_global_scale(F32* scale) {
+  if (thread_index() == 0) *scale = narrow<F32>(Nvfp4Scaling::kLargestGlobalScale);
+}
+
+// `scale` must be preset. The scale falls as the magnitude grows, and positive floats order like
+// their bits, so an integer minimum joins the thread blocks exactly.
 template <class Config>
 class GlobalScaleFinder : public Sink {
  public:

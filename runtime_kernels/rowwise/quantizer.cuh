@@ -88,11 +88,12 @@ class RowQuantizer : public Quantizer<Config, Format, Layout, GlobalScales> {
  public:
   using Quantizer<Config, Format, Layout, GlobalScales>::Quantizer;
 
-  template <class RowType, class Value>
-  QFUSE_DEVICE void measure(RowType& row, Value value) {
+  static constexpr bool kMeasuresRows = true;
+
+  template <class ForEachChunk>
+  QFUSE_DEVICE void measure(ForEachChunk for_each_chunk) {
     PeakFinder<Format::kHasZeroPoint> finder;
-    row.for_each_chunk([&](const auto& inputs, auto chunk) {
-      const auto values = value(inputs);
+    for_each_chunk([&](const auto& values, auto chunk) {
       if (!chunk.has(0)) return;
       QFUSE_UNROLL
       for (const float x : values.items) finder.add(x);

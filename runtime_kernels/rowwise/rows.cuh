@@ -34,19 +34,25 @@ class Row {
     }
   }
 
-  template <class Visit>
-  QFUSE_DEVICE void for_each_chunk(Visit visit) {
-    QFUSE_NO_UNROLL
-    for (int step = 0; step < kSteps; ++step) {
-      if constexpr (kSteps > 1) load_step(step);
-      QFUSE_UNROLL
-      for (int i = 0; i < kPasses; ++i) visit(inputs_[i], chunk(step, i));
-    }
-  }
-
   template <class Compute, class SinkType>
   QFUSE_DEVICE void run(Compute compute, SinkType& sink) {
-    for_each_chunk([&](const auto& inputs, auto at) { sink.consume(compute(inputs, at), at); });
+    if constexpr (SinkType::kMeasuresRows && kKeepsResults) {
+      Array<Array<float, kSize>, kPasses> results;
+      QFUSE_UNROLL
+      for (int i = 0; i < kPasses; ++i) results[i] = compute(inputs_[i], chunk(0, i));
+      sink.measure([&](auto take) {
+        QFUSE_UNROLL
+        for (int i = 0; i < kPasses; ++i) take(results[i], chunk(0, i));
+      });
+      QFUSE_UNROLL
+      for (int i = 0; i < kPasses; ++i) sink.consume(results[i], chunk(0, i));
+    } else {
+      if constexpr (SinkType::kMeasuresRows) {
+        sink.measure([&](auto take) { compute_all(compute, take); });
+        hide_from_compiler(inputs_);
+      }
+      compute_all(compute, [&](const auto& results, auto at) { sink.consume(results, at); });
+    }
   }
 
  private:
@@ -74,6 +80,16 @@ class Row {
     for (int i = 0; i < kPasses; ++i) inputs_[i] = load_(chunk(step, i));
   }
 
+  template <class Compute, class Take>
+  QFUSE_DEVICE void compute_all(Compute compute, Take take) {
+    QFUSE_NO_UNROLL
+    for (int step = 0; step < kSteps; ++step) {
+      if constexpr (kSteps > 1) load_step(step);
+      QFUSE_UNROLL
+      for (int i = 0; i < kPasses; ++i) take(compute(inputs_[i], chunk(step, i)), chunk(step, i));
+    }
+  }
+
   template <class Op, class Value>
   QFUSE_DEVICE float reduce_step(int step, Value value) const {
     Array<float, kPasses> passes;
@@ -93,6 +109,11 @@ class Row {
   int columns_;
   Load load_;
   Array<decltype(load_(RowChunk{})), kPasses> inputs_;
+
+  // A long row of floats would leave an SM room for only one thread block, so where its inputs are
+  // smaller, it is computed twice.
+  static constexpr bool kKeepsResults =
+      kSteps == 1 && (kColumns <= 16384 || sizeof(inputs_) >= sizeof(float) * kSize * kPasses);
 };
 
 template <class Config, class Load, class Start, class EachRow, class SinkType>

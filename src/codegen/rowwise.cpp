@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "codegen/addresses.hpp"
+#include "codegen/helpers.hpp"
 #include "codegen/quantized.hpp"
 #include "codegen/sinks.hpp"
 
@@ -79,10 +80,6 @@ class Hooks {
       steps += "    " + writer_.define_rounded(
                             id, fmt::format("row.template reduce<op::{}>({})",
                                             info(node.op).enumerator, chunk_of(node.operands[0])));
-    }
-    if (segment_.anchor && plan::quantizes_whole_rows(graph_[*segment_.anchor])) {
-      steps += fmt::format("    sink.measure(row, {});\n",
-                           chunk_of(graph_[*segment_.anchor].operands[0]));
     }
     return fmt::format(
         "  const auto each_row = [&](auto& row, auto& sink) {{\n{}{}"
@@ -213,18 +210,18 @@ KernelSource generate_rowwise(KernelWriter& writer, const plan::RowwiseTile& til
   add_constant("kThreads", tile.threads());
   add_constant("kChunkSize", tile.k);
   add_constant("kChunks", tile.m);
-  if (segment.by_rows) {
+  if (tile.row_threads > 0) {
     add_constant("kColumns", segment.shape.back().constant);
     add_constant("kRowThreads", tile.row_threads);
   } else {
     const auto is_multiple = [&](const Dim& dim) {
       return dim.is_fixed() && dim.constant % tile.k == 0;
     };
-    const bool whole = !segment.nests && std::ranges::any_of(segment.shape, is_multiple);
+    const bool whole = !segment.helper && std::ranges::any_of(segment.shape, is_multiple);
     config += fmt::format("  static constexpr Fit kEndFit = Fit::{};\n",
                           whole ? "WholeOrNone" : "Ragged");
   }
-  if (segment.nests) return writer.finish(config, nest_body(writer, tile.summed_elements));
+  if (segment.helper) return writer.finish(config, helper_body(writer, tile));
   return writer.finish(config, is_anchored_by(writer.graph(), segment, Op::GroupScales)
                                    ? relayout_body(writer, *segment.anchor)
                                    : streaming_body(writer, tile.k));

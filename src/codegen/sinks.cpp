@@ -21,12 +21,13 @@ std::string declare_quantizer(KernelWriter& writer, NodeId id) {
                   format_type(writer, node.type), fmt::join(parts, ", "));
 
   if (format.nested && !node.nested_offset) {
-    writer.include("rowwise/nest.cuh");
+    writer.include("rowwise/scale_sums.cuh");
     const std::string sums = writer.output({id, Part::TileSums});
     return text + fmt::format("  const SummingQuantizer<Config, Format> sink(output, {}, {});\n",
                               sums, writer.element_count());
   }
-  const std::string layout = scale_layout(writer, node);
+  if (format.nested) writer.include("layout/passing_scales.cuh");
+  const std::string layout = format.nested ? "PassingScales{}" : scale_layout(writer, node);
   const std::string global = global_scales(writer, node);
   return text + fmt::format(
                     "  const auto layout = {};\n  const auto global = {};\n"
@@ -43,29 +44,6 @@ std::string declare_sink(KernelWriter& writer) {
   if (is_quantize(writer.graph()[*anchor].op)) return declare_quantizer(writer, *anchor);
   writer.include("rowwise/global_scale_finder.cuh");
   return fmt::format("  const GlobalScaleFinder<Config> sink({});\n", writer.output({*anchor}));
-}
-
-std::string nest_body(KernelWriter& writer, int summed_elements) {
-  writer.include("rowwise/nest.cuh");
-  const NodeId id = *writer.segment().anchor;
-  const Node& node = writer.graph()[id];
-  const std::string elements = writer.element_count();
-  const std::string offset =
-      node.nested_offset
-          ? fmt::format("widen(*{})", writer.input({*node.nested_offset}))
-          : fmt::format("mean_of_scales<Config::kThreads>({}, ceil_div({}, {}), count)",
-                        writer.input({id, Part::TileSums}), elements, summed_elements);
-  const std::array parts{writer.output({id, Part::Scales}), writer.output({id, Part::NestedScales}),
-                         writer.output({id, Part::NestedOffset}),
-                         writer.output({id, Part::NestedMap})};
-  return fmt::format(R"(  const i64 count = ceil_div({}, {});
-  const NestedOutput output{{{}}};
-  run_nest<Config>({}, count, output, [&] {{
-    return {};
-  }});
-)",
-                     elements, node.type.format->block, fmt::join(parts, ", "),
-                     writer.input({id, Part::PlainScales}), offset);
 }
 
 }  // namespace qfuse::codegen

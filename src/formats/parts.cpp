@@ -43,7 +43,7 @@ void to_part_shape(Format format, Part part, std::int64_t groups, Extents& shape
     case Part::NestedScales: last = ceil_div(last, format.block * device::Nesting::kBlock); return;
     case Part::NestedOffset: last = 1; return;
     case Part::NestedMap: last = device::DynamicCode::kCodes; return;
-    case Part::TileSums: last = ceil_div(last, std::max(format.block, kSmallestTile)); return;
+    case Part::TileSums: last = ceil_div(last, kSmallestTile); return;
     case Part::Scales:
     case Part::ZeroPoints:
     case Part::PlainScales: return to_scales_shape(format, groups, shape);

@@ -20,7 +20,7 @@ constexpr Architecture kA100{
     .quantize_tile = {.m = 2, .k = 16, .warps = 4},
     .grouped_tile = {.m = 4, .k = 16, .warps = 4, .blocks_per_sm = 32},
     .pointwise_tile = {.m = 2, .k = 8, .warps = 8},
-    .nest_tile = {.m = 1, .k = 8, .warps = 16, .blocks_per_sm = 2},
+    .nest_tile = {.m = 1, .k = 16, .warps = 16, .blocks_per_sm = 1},
     .measured = false,
 };
 
@@ -35,7 +35,7 @@ constexpr Architecture kH100{
     .quantize_tile = {.m = 2, .k = 16, .warps = 4},
     .grouped_tile = {.m = 4, .k = 16, .warps = 4, .blocks_per_sm = 32},
     .pointwise_tile = {.m = 2, .k = 8, .warps = 8},
-    .nest_tile = {.m = 1, .k = 8, .warps = 16, .blocks_per_sm = 2},
+    .nest_tile = {.m = 1, .k = 16, .warps = 16, .blocks_per_sm = 1},
     .measured = true,
 };
 
@@ -51,7 +51,7 @@ constexpr Architecture kB200{
     .quantize_tile = {.m = 4, .k = 16, .warps = 4},
     .grouped_tile = {.m = 4, .k = 16, .warps = 8, .blocks_per_sm = 16},
     .pointwise_tile = {.m = 4, .k = 8, .warps = 8},
-    .nest_tile = {.m = 1, .k = 8, .warps = 16, .blocks_per_sm = 2},
+    .nest_tile = {.m = 1, .k = 16, .warps = 16, .blocks_per_sm = 1},
     .measured = false,
 };
 
@@ -66,7 +66,7 @@ constexpr Architecture kB300{
     .quantize_tile = {.m = 4, .k = 16, .warps = 4},
     .grouped_tile = {.m = 4, .k = 16, .warps = 8, .blocks_per_sm = 16},
     .pointwise_tile = {.m = 4, .k = 8, .warps = 8},
-    .nest_tile = {.m = 1, .k = 8, .warps = 16, .blocks_per_sm = 2},
+    .nest_tile = {.m = 1, .k = 16, .warps = 16, .blocks_per_sm = 1},
     .measured = false,
 };
 

@@ -36,16 +36,22 @@ struct BlockCounter {
   const KernelPlan& kernel;
   const Work& work;
 
+  std::int64_t helper_tiles(const RowwiseTile& tile) const {
+    const Segment& segment = *kernel.segment;
+    if (segment.helper == Helper::PresetGlobalScale) return 1;
+    // Even an empty tensor has a nested offset and a map to write.
+    const std::int64_t scales = ceil_div(work.elements, block_size(graph[*segment.anchor].type));
+    return std::max<std::int64_t>(1, ceil_div(scales, tile.elements()));
+  }
+
   std::int64_t operator()(const RowwiseTile& tile) const {
     const Segment& segment = *kernel.segment;
-    std::int64_t tiles = ceil_div(work.elements, tile.elements());
-    if (segment.by_rows) tiles = ceil_div(work.rows, tile.threads() / tile.row_threads);
-    // It also writes the offset and the map, which even an empty tensor has.
-    if (segment.nests)
-      tiles = std::max<std::int64_t>(1, ceil_div(tiles, block_size(graph[*segment.anchor].type)));
-    tiles = std::max(
-        tiles, ceil_div(padded_atoms(graph, segment),
-                        (getenv("PAD") ? atoi(getenv("PAD")) : kPaddingAtomsPerWarp) * tile.warps));
+    const std::int64_t tiles =
+        segment.helper
+            ? helper_tiles(tile)
+            : std::max(segment.by_rows ? ceil_div(work.rows, tile.threads() / tile.row_threads)
+                                       : ceil_div(work.elements, tile.elements()),
+                       ceil_div(padded_atoms(graph, segment), kPaddingAtomsPerWarp * tile.warps));
     if (tile.blocks_per_sm == 0) return tiles;
     return std::min(tiles, std::int64_t{tile.blocks_per_sm} * kernel.sm_count);
   }
@@ -114,19 +120,14 @@ KernelPlan plan_kernel(const ir::Graph& graph, const Segment& segment, int index
   }
   std::string_view op = segment.by_rows ? "rows" : "pointwise";
   if (segment.anchor) op = info(graph[*segment.anchor].op).name;
-  if (segment.nests) {
-    RowwiseTile tile = arch.nest_tile;
-    if (const char* e = getenv("NEST"))
-      sscanf(e, "%d,%d,%d,%d", &tile.m, &tile.k, &tile.warps, &tile.blocks_per_sm);
-    tile.summed_elements = std::get<RowwiseTile>(choice.tile).elements();
-    choice = {tile, fmt::format("{}'s tile for nested statistics", arch.name)};
-    op = kNestName;
-  }
+  if (segment.helper) op = name_of(*segment.helper);
   KernelPlan kernel{.segment = &segment,
                     .name = fmt::format("qfuse_{}_{}", op, index),
                     .tile = choice.tile,
                     .why = std::move(choice.why),
                     .sm_count = arch.sm_count};
+  // Half an SM at most, so that it can start beside the end of the kernel before.
+  if (segment.helper == Helper::NestScales) kernel.resident_blocks = 2;
   if (const auto* const mma = std::get_if<MmaTile>(&kernel.tile)) {
     kernel.resident_blocks = resident_blocks(*mma, arch);
     kernel.shared_bytes = mma->shared_bytes();
@@ -136,7 +137,7 @@ KernelPlan plan_kernel(const ir::Graph& graph, const Segment& segment, int index
 }
 
 LaunchShape launch_shape(const ir::Graph& graph, const KernelPlan& kernel, const Work& work) {
-  const std::int64_t blocks = work.elements == 0 && !kernel.segment->nests
+  const std::int64_t blocks = work.elements == 0 && !kernel.segment->helper
                                   ? 0
                                   : std::visit(BlockCounter{graph, kernel, work}, kernel.tile);
   if (blocks > std::numeric_limits<std::int32_t>::max()) {

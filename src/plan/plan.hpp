@@ -17,9 +17,6 @@ struct Work {
 
 constexpr int kMaxSizeClasses = kTokenClasses.size();
 
-// What plans call the second kernel of a quantize with nested statistics.
-constexpr std::string_view kNestName = "nested_statistics";
-
 struct KernelPlan {
   const Segment* segment;
   std::string name;

@@ -25,7 +25,7 @@ Json tile_to_json(const Tile& tile) {
 }
 
 Json op_names(const ir::Graph& graph, const Segment& segment) {
-  if (segment.nests) return Json::array({kNestName});
+  if (segment.helper) return Json::array({name_of(*segment.helper)});
   std::vector<ir::NodeId> ids = segment.computed;
   if (segment.anchor) ids.insert(std::ranges::lower_bound(ids, *segment.anchor), *segment.anchor);
   Json names = Json::array();

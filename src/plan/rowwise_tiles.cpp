@@ -22,8 +22,9 @@ constexpr int kLeastSummedTile = 8192;
 
 constexpr int kMostPasses = 8;
 constexpr int kMostWarps = 32;
-constexpr int kUsualRowWarps = 16;
-constexpr int kMostHeldBytes = 128;  // half the registers of a thread in the largest block
+constexpr int kUsualRowWarps = 5;  // small thread blocks overlap their loads with others' math
+constexpr int kMostBytesInThread = 384;
+constexpr int kMostBytesInBlock = 168 << 10;  // of the 256 KB of registers
 
 // What a segment demands of its tile.
 struct Demands {
@@ -98,18 +99,20 @@ void fit_chunk(RowwiseTile& tile, const Demands& demands, std::string& why) {
 }
 
 // Gives a long row a thread block of just the size that holds it, if there is one.
-void fit_to_row(RowwiseTile& tile, const Demands& demands) {
-  if (demands.columns % tile.k != 0) tile.k = std::min(tile.k, std::max(8, demands.least_k));
+void fit_to_row(RowwiseTile& tile, const Demands& demands, bool small) {
+  if (demands.columns % tile.k != 0 || demands.stores_f32)
+    tile.k = std::min(tile.k, std::max(8, demands.least_k));
   const int granule = std::max(kWarpSize, demands.threads_per_block(tile.k));
   const auto warps = [&] {
     return device::round_up(ceil_div(demands.columns, tile.k * tile.m), granule) / kWarpSize;
   };
   const int most_passes =
-      std::min(kMostPasses, kMostHeldBytes / tile.k / std::max(demands.held_bytes, 1));
-  while (warps() > kUsualRowWarps && tile.m < most_passes) ++tile.m;
-  if (warps() > kMostWarps) {
-    tile.m = static_cast<int>(std::bit_floor(static_cast<unsigned>(tile.m)));
-    tile.warps = kMostWarps;
+      std::min(kMostPasses, kMostBytesInThread / tile.k / std::max(demands.held_bytes, 1));
+  while (warps() > (small ? kMostWarps / 2 : kUsualRowWarps) && tile.m < most_passes) ++tile.m;
+  if (warps() > kMostWarps ||
+      std::int64_t{demands.columns} * demands.held_bytes > kMostBytesInBlock) {
+    tile.m = std::min(tile.m, 2);
+    tile.warps = kMostWarps / 2;
   } else if (2 * warps() > tile.warps) {
     tile.warps = warps();
   }
@@ -165,13 +168,19 @@ TileChoice choose_rowwise_tile(const ir::Graph& graph, const Segment& segment, b
     why += "; more warps, for fewer sums of scales";
   }
   if (segment.by_rows) {
-    fit_to_row(tile, demands);
+    fit_to_row(tile, demands, small);
     why += "; fitted to the rows";
   }
 
   tile = overridden(tile, overrides);
   if (!overrides.empty()) why += "; with forced fields";
   check_tile(tile, demands);
+  if (segment.helper == Helper::PresetGlobalScale) return {RowwiseTile{1, 1, 1}, "one store"};
+  if (segment.helper) {
+    RowwiseTile own = arch.nest_tile;
+    own.summed_elements = tile.elements();
+    return {own, fmt::format("{}'s tile for nested statistics", arch.name)};
+  }
   if (segment.by_rows) share_out_rows(tile, demands);
   if (anchor == Op::GroupScales) {
     tile.k = segment.shape[1].constant % device::kAtomColumns == 0 ? device::kAtomColumns : 1;

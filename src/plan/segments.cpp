@@ -40,14 +40,12 @@ std::vector<NodeId> streamed_operands(const Node& node) {
 std::vector<NodeId> memory_operands(const Graph& graph, const Node& node) {
   if (is_view(node.op)) return {graph.base_of(node.operands[0])};
   std::vector<NodeId> operands = streams(node.op) ? std::vector<NodeId>{} : node.operands;
-  const auto add_global_scale = [&](const Node& owner) {
-    if (owner.global_scale && graph[*owner.global_scale].op != Op::Constant) {
-      operands.push_back(*owner.global_scale);
-    }
+  const auto add_number = [&](std::optional<NodeId> id) {
+    if (id && graph[*id].op != Op::Constant) operands.push_back(*id);
   };
-  add_global_scale(node);
-  for (const NodeId id : node.operands) add_global_scale(graph[id]);
-  if (node.nested_offset) operands.push_back(*node.nested_offset);
+  add_number(node.global_scale);
+  add_number(node.nested_offset);
+  for (const NodeId id : node.operands) add_number(graph[id].global_scale);
   return operands;
 }
 
@@ -201,7 +199,8 @@ class Segmenter {
     }
     if (is_anchor(node.op)) draft.anchor = root;
     if (cone.grouped) draft.grouped = cone.grouped;
-    draft.by_rows |= is_reduction(node.op) || quantizes_whole_rows(node);
+    draft.by_rows |=
+        is_reduction(node.op) || (is_quantize(node.op) && node.type.format->block == kWholeRow);
     for (const NodeId leaf : cone.leaves) {
       if (segment_of_[leaf] == index) continue;
       draft.loaded.insert(leaf);
@@ -222,6 +221,16 @@ class Segmenter {
     }
   }
 
+  void add_with_helpers(const Segment& segment, std::vector<Segment>& segments) const {
+    const auto add_helper = [&](Helper helper) { segments.emplace_back(segment).helper = helper; };
+    if (is_anchored_by(graph_, segment, Op::GlobalScale)) add_helper(Helper::PresetGlobalScale);
+    segments.push_back(segment);
+    if (is_anchored_by(graph_, segment, Op::Quantize) &&
+        graph_[*segment.anchor].type.format->nested) {
+      add_helper(Helper::NestScales);
+    }
+  }
+
   Segmentation finish() const {
     Segmentation result;
     for (const Draft& draft : drafts_) {
@@ -229,7 +238,7 @@ class Segmenter {
                       .anchor = draft.anchor,
                       .loaded = {draft.loaded.begin(), draft.loaded.end()},
                       .computed = {draft.computed.begin(), draft.computed.end()},
-                      .stored = {},
+
                       .grouped = draft.grouped,
                       .by_rows = draft.by_rows};
       for (const NodeId root : draft.roots) {
@@ -237,9 +246,7 @@ class Segmenter {
         if (stays_in_registers(graph_[root].op)) segment.stored.push_back(root);
         add_temporaries(root, result.temporaries);
       }
-      result.segments.push_back(segment);
-      segment.nests = draft.anchor && graph_[*draft.anchor].type.format.value_or(Format{}).nested;
-      if (segment.nests) result.segments.push_back(std::move(segment));
+      add_with_helpers(segment, result.segments);
     }
     return result;
   }
@@ -255,10 +262,6 @@ class Segmenter {
 }  // namespace
 
 Segmentation segment_graph(const Graph& graph, bool fuse) { return Segmenter(graph, fuse).run(); }
-
-bool quantizes_whole_rows(const Node& node) {
-  return is_quantize(node.op) && node.type.format->block == kWholeRow;
-}
 
 bool is_anchored_by(const Graph& graph, const Segment& segment, Op op) {
   return segment.anchor && graph[*segment.anchor].op == op;

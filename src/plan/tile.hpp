@@ -18,10 +18,9 @@ struct RowwiseTile {
   int k;
   int warps;
   int blocks_per_sm = 0;  // if not 0, so many thread blocks loop over the tiles
-
   // These follow from the rest of the plan.
-  int row_threads = 0;      // in a kernel that works by rows, the threads that share one
-  int summed_elements = 0;  // in one that nests statistics, the tile of the kernel before
+  int row_threads = 0;      // in a kernel that works by rows, those that share one
+  int summed_elements = 0;  // in a helper, the tile of the kernel that it serves
 
   constexpr int threads() const { return warps * device::kWarpSize; }
   constexpr int elements() const { return m * threads() * k; }

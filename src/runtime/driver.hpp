@@ -48,7 +48,6 @@ struct Driver {
   QFUSE_DRIVER_ENTRY(MemcpyHtoD, 3020);
   QFUSE_DRIVER_ENTRY(MemcpyDtoH, 3020);
   QFUSE_DRIVER_ENTRY(MemsetD8, 3020);
-  QFUSE_DRIVER_ENTRY(MemsetD32Async, 3020);
 };
 
 // Throws, saying why, if there is no driver or no device.

@@ -1,7 +1,6 @@
 #include "runtime/executor.hpp"
 
 #include "formats/faults.hpp"
-#include "formats/nvfp4.cuh"
 #include "runtime/launch.hpp"
 
 namespace qfuse::runtime {
@@ -123,13 +122,6 @@ void Executor::run(const ir::Binding& binding, CUstream stream, Workspace worksp
 
 void Executor::launch_step(const Step& step, const MemoryMap& memory, const Sizes& sizes,
                            CUstream stream) const {
-  const plan::Segment& segment = *step.kernel->plan.segment;
-  if (is_anchored_by(planned_.graph, segment, ir::Op::GlobalScale)) {
-    runtime::check(driver().MemsetD32Async(
-                       memory.address_of({*segment.anchor}),
-                       device::to_bits(device::Nvfp4Scaling::kLargestGlobalScale), 1, stream),
-                   "presetting a global scale");
-  }
   if (step.shape.blocks == 0) return;
   std::array<std::uint64_t, codegen::kMaxArguments> words;
   std::size_t count = 0;

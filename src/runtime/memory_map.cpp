@@ -14,7 +14,9 @@ constexpr std::size_t kTemporaryAlignment = 256;
 std::size_t temporary_bytes(const ir::Graph& graph, ir::Buffer buffer, const Sizes& sizes) {
   thread_local Extents shape;
   graph.shape_of(buffer, sizes, shape);
-  return device::round_up(byte_count(graph.dtype_of(buffer), shape), kTemporaryAlignment);
+  // Plain scales are dropped from L2 line by line, so they need lines of their own.
+  const std::size_t slack = buffer.part == Part::PlainScales ? kTemporaryAlignment : 0;
+  return device::round_up(byte_count(graph.dtype_of(buffer), shape), kTemporaryAlignment) + slack;
 }
 
 }  // namespace
@@ -78,7 +80,8 @@ void MemoryMap::check_workspace(Workspace workspace, std::size_t needed_bytes) c
 void MemoryMap::place_temporaries(std::span<const ir::Buffer> temporaries, const void* workspace) {
   auto next = reinterpret_cast<std::uint64_t>(workspace);
   for (const ir::Buffer buffer : temporaries) {
-    addresses_[slot_of(buffer)] = next;
+    addresses_[slot_of(buffer)] =
+        buffer.part == Part::PlainScales ? device::round_up(next, device::kLineBytes) : next;
     next += temporary_bytes(graph_, buffer, sizes_);
   }
 }

@@ -47,7 +47,7 @@ TEST_CASE("bytes equal compressed-tensors'") {
 }
 
 TEST_CASE("a whole row may have any multiple of 16 elements, and comes back within half a step") {
-  for (const int columns : {16, 48, 688, 5120, 70'000}) {
+  for (const int columns : {16, 48, 688, 5120, 28'672, 70'000, 140'000}) {
     INFO(columns, " columns");
     const HostTensors inputs{{"input", random_tensor(DType::F32, {3, columns}, columns)}};
     const Format format = columns % 32 == 0 ? qint4(kWholeRow) : qint2(kWholeRow);

@@ -102,6 +102,28 @@ TEST_CASE("NaN and Inf spoil only their own 256 blocks, and huge scales do not o
   }
 }
 
+TEST_CASE("a workspace that does not start on a line of L2 is not overrun") {
+  const Fusion fusion = round_trip(nf4(32), DType::BF16);
+  const HostTensors inputs{{"input", random_tensor(DType::BF16, {2048}, 1)}};
+  const Program program = compile(fusion);
+  const Sizes sizes{{"n", 2048}};
+  const std::size_t size = program.workspace_bytes(sizes);
+  const DeviceTensor memory(DType::U8, {static_cast<std::int64_t>(size) + 32});
+  const Workspace workspace{static_cast<std::byte*>(memory.data()) + 16, size};
+  CHECK_SAME(run_guarded(program, inputs, sizes, 0xFF, workspace), evaluate(fusion, inputs));
+  const HostTensor after = memory.to_host();
+  for (const auto guard : {after.bytes().first(16), after.bytes().last(16)}) {
+    CHECK_EQ(std::ranges::count(guard, std::byte{0}), 16);
+  }
+}
+
+TEST_CASE("the offset may be a constant") {
+  Fusion f;
+  f.output("", quantize(f.input("x", DType::BF16, {700}), nested(nf4()),
+                        {.nested_offset = f.constant(2.5)}));
+  CHECK_SAME(run_like_cpu(f, random_inputs(f)).at("nested_offset"), filled(DType::F32, {1}, 2.5));
+}
+
 TEST_CASE("an input is decoded with its own map") {
   Fusion f;
   f.output("y", dequantize(f.input("", nested(nf4(32)), {2}), DType::F32));

@@ -2,6 +2,7 @@
 #include <random>
 
 #include "support/checks.hpp"
+#include "testing/together.hpp"
 
 TEST_SUITE_BEGIN("random_graphs");
 
@@ -130,7 +131,7 @@ TEST_CASE("seeded random graphs of views, reductions and all formats are the sam
     const Fusion& fusion = graphs.emplace_back(seed).fusion();
     programs.insert(programs.end(), {compile(fusion), compile(fusion, {.fuse = false})});
   }
-  prepare_together(programs);
+  testing::prepare_together(programs);
   for (const RandomRowFusion& random : graphs) {
     INFO(random.fusion().to_string());
     run_like_cpu(random.fusion(), random.inputs(), {}, {}, 0);

@@ -99,9 +99,9 @@ TEST_CASE("LayerNorm's two reductions and its statistics share a kernel") {
   run_like_cpu(f, random_inputs(f), {.fuse = false});
 }
 
-TEST_CASE("a quantize that needs the whole tensor, or whose blocks span rows, follows the norm") {
+TEST_CASE("a norm before a quantize that needs the whole tensor, or whose blocks span rows") {
   for (const auto& [format, kernels] :
-       {std::pair(nvfp4(), 2), {nf4(128), 2}, {nested(nf4(32)), 3}}) {
+       {std::pair(nvfp4(), 3), {nf4(128), 2}, {nested(nf4(32)), 3}}) {
     Fusion f;
     const Value x = f.input("x", DType::BF16, {5, 160});
     f.output("q", quantize(rms_norm(x, f.input("w", DType::BF16, {160})), format));

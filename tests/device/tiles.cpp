@@ -1,6 +1,7 @@
 // Every row-wise tile gives the CPU's bytes, which the formats' suites tie to the golden ones.
 #include "formats/formats.hpp"
 #include "support/checks.hpp"
+#include "testing/together.hpp"
 
 TEST_SUITE_BEGIN("tiles");
 
@@ -92,7 +93,7 @@ TEST_CASE("every tile, with every family of formats") {
   programs.reserve(trials.size());
   for (const Trial& trial : trials)
     programs.push_back(compile(trial.fusion, {.rowwise_tile = trial.tile}));
-  prepare_together(programs, {{"m", 1}});
+  testing::prepare_together(programs, {{"m", 1}});
   for (const Trial& trial : trials) {
     INFO(describe(trial.format), fmt::format(", {}", trial.tile));
     for (const HostTensors& inputs : trial.runs) {

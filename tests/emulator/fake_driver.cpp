@@ -213,12 +213,6 @@ Entries memory_entries() {
                  [](CUdeviceptr target, unsigned char value, size_t count) {
                    return enqueue(nullptr, [=] { std::memset(pointer_to(target), value, count); });
                  }),
-      QFUSE_FAKE(MemsetD32Async, 3020,
-                 [](CUdeviceptr target, unsigned value, size_t count, CUstream stream) {
-                   return enqueue(stream, [=] {
-                     std::fill_n(static_cast<unsigned*>(pointer_to(target)), count, value);
-                   });
-                 }),
   };
 }
 

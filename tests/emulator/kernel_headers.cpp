@@ -9,3 +9,4 @@
 #include "rowwise/quantizer.cuh"
 #include "rowwise/relayout.cuh"
 #include "rowwise/rows.cuh"
+#include "rowwise/scale_sums.cuh"

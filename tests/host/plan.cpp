@@ -39,7 +39,7 @@ TEST_CASE("what lands in one kernel") {
   }
   SUBCASE("a computed global scale repeats them instead of storing their result") {
     f.output("q", quantize(silu(x), nvfp4()));
-    CHECK_EQ(ops_of(f), "silu nvfp4_global_scale | silu quantize");
+    CHECK_EQ(ops_of(f), "preset_global_scale | silu nvfp4_global_scale | silu quantize");
     CHECK_EQ(compile(f, {.arch = "sm_90a"}).workspace_bytes(), 0);
   }
   SUBCASE("pointwise ops after a matmul, up to the next one") {
@@ -50,6 +50,20 @@ TEST_CASE("what lands in one kernel") {
   SUBCASE("a result that is broadcast further goes through memory") {
     f.output("y", matmul(x, w) * f.input("wide", DType::BF16, {2, 1, 1}));
     CHECK_EQ(ops_of(f), "matmul | mul");
+  }
+  SUBCASE("nested statistics take a second kernel") {
+    f.output("a", quantize(x, nested(nf4())));
+    f.output("b", quantize(x, nested(nf4()), {.nested_offset = f.constant(1)}));
+    CHECK_EQ(ops_of(f), "quantize | nest_scales | quantize | nest_scales");
+  }
+  SUBCASE("a view reads from memory, and so do views of views") {
+    f.output("y", split(gather(silu(x), f.input("rows", DType::I32, {9})), 2)[1] * 2);
+    CHECK_EQ(ops_of(f), "silu | slice constant mul");
+  }
+  SUBCASE("a reduction stays out of a matmul's epilogue") {
+    const Value product = matmul(x, w);
+    f.output("y", product / row_max(abs(product)));
+    CHECK_EQ(ops_of(f), "matmul | abs row_max div");
   }
   SUBCASE("requantizing") {
     f.output("q", quantize(dequantize(w, DType::F32), fp4(128)));

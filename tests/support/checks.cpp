@@ -6,7 +6,6 @@
 #include "formats/dtypes.hpp"
 #include "ir/binding.hpp"
 #include "support/json.hpp"
-#include "support/parallel.hpp"
 
 namespace qfuse::test {
 
@@ -107,7 +106,7 @@ HostTensors random_inputs(const Fusion& fusion, const Sizes& sizes, std::uint32_
 }
 
 HostTensors run_guarded(const Program& program, const HostTensors& inputs, const Sizes& sizes,
-                        int fill) {
+                        int fill, Workspace workspace) {
   constexpr std::int64_t kGuardBytes = 256;
   std::map<std::string, DeviceTensor> memory;
   Tensors input_views;
@@ -126,7 +125,7 @@ HostTensors run_guarded(const Program& program, const HostTensors& inputs, const
     output_views.push_back({spec.name, start + kGuardBytes, spec.dtype, spec.shape});
   }
 
-  program.run(input_views, output_views, nullptr, {}, sizes);
+  program.run(input_views, output_views, nullptr, workspace, sizes);
 
   HostTensors outputs;
   for (std::size_t i = 0; i < specs.size(); ++i) {
@@ -148,12 +147,6 @@ HostTensors run_like_cpu(const Fusion& fusion, const HostTensors& inputs,
   HostTensors outputs = run_guarded(compile(fusion, options), inputs, sizes, fill);
   CHECK_SAME(outputs, evaluate(fusion, inputs, sizes));
   return outputs;
-}
-
-void prepare_together(const std::vector<Program>& programs, const Sizes& sizes) {
-  parallel_ranges(std::ssize(programs), 1 << 30, [&](std::int64_t begin, std::int64_t end) {
-    for (; begin < end; ++begin) CHECK_NOTHROW(programs[begin].prepare(sizes));
-  });
 }
 
 std::size_t kernel_count(const Program& program, const Sizes& sizes) {

@@ -58,15 +58,12 @@ HostTensors random_inputs(const Fusion& fusion, const Sizes& sizes = {}, std::ui
 // Runs on the GPU or in the emulator. Outputs start as `fill` bytes, between guard bytes.
 // Checks that the guards and the inputs are unchanged.
 HostTensors run_guarded(const Program& program, const HostTensors& inputs, const Sizes& sizes = {},
-                        int fill = 0xFF);
+                        int fill = 0xFF, Workspace workspace = {});
 
 // As run_guarded, and checks that the CPU gives the same bytes.
 HostTensors run_like_cpu(const Fusion& fusion, const HostTensors& inputs,
                          const CompileOptions& options = {}, const Sizes& sizes = {},
                          int fill = 0xFF);
-
-// Compiles on all cores. Later programs with the same kernels find them loaded.
-void prepare_together(const std::vector<Program>& programs, const Sizes& sizes = {});
 
 std::size_t kernel_count(const Program& program, const Sizes& sizes = {});
 

@@ -117,4 +117,7 @@ inline float widen_f16(u16 bits) {
   return from_bits(shifted) * 0x1p112F;
 }
 
+template <class T>
+void hide_from_compiler(T& /*value*/) {}
+
 }  // namespace qfuse::device
