@@ -32,6 +32,7 @@ class QuantizedView {
     decltype(value_of(Scales{}[0])) scale;
     u8 zero_point;
     float global_scale;
+    u32 code_mask;  // zero in a row outside every group
 
     QFUSE_DEVICE float step() const { return Format::step(scale, global_scale); }
   };
@@ -50,7 +51,7 @@ class QuantizedView {
       Array<float, Size> numbers;
       QFUSE_UNROLL
       for (int i = 0; i < Size; ++i) {
-        const int code = code_in<Code>(codes.words[i / kPerWord], i % kPerWord);
+        const int code = code_in<Code>(codes.words[i / kPerWord] & block.code_mask, i % kPerWord);
         numbers[i] = decoded<Format>(code, block.zero_point, step, values);
       }
       return numbers;
@@ -68,8 +69,9 @@ class QuantizedView {
 
   QFUSE_DEVICE float operator[](u64 index) const {
     constexpr int kPerByte = 8 / Code::kBits;
-    const int code = code_in<Code>(packed_[index / kPerByte], static_cast<int>(index % kPerByte));
     const Block block = block_of(index);
+    const int code = code_in<Code>(packed_[index / kPerByte] & block.code_mask,
+                                   static_cast<int>(index % kPerByte));
     return decoded<Format>(code, block.zero_point, block.step(), CodeValues<Code>{});
   }
 
@@ -95,9 +97,9 @@ class QuantizedView {
  private:
   QFUSE_DEVICE Block block_of(u64 index) const {
     const auto place = layout_.locate(index / Format::kBlock);
-    if (!place.exists) return {{}, 0, 1.0F};
+    if (!place.exists) return {{}, 0, 1.0F, 0};
     return {scales_[place.offset()], Format::kHasZeroPoint ? zero_points_[place.offset()] : u8{},
-            global_scales_.of_group(place.group_index(), true)};
+            global_scales_.of_group(place.group_index(), true), ~0U};
   }
 
   const u8* packed_;

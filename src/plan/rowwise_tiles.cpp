@@ -100,8 +100,6 @@ void fit_chunk(RowwiseTile& tile, const Demands& demands, std::string& why) {
 
 // Gives a long row a thread block of just the size that holds it, if there is one.
 void fit_to_row(RowwiseTile& tile, const Demands& demands, bool small) {
-  if (demands.columns % tile.k != 0 || demands.stores_f32)
-    tile.k = std::min(tile.k, std::max(8, demands.least_k));
   const int granule = std::max(kWarpSize, demands.threads_per_block(tile.k));
   const auto warps = [&] {
     return device::round_up(ceil_div(demands.columns, tile.k * tile.m), granule) / kWarpSize;
@@ -162,6 +160,11 @@ TileChoice choose_rowwise_tile(const ir::Graph& graph, const Segment& segment, b
     why += "; fewer passes, as each loads more";
   }
   fit_chunk(tile, demands, why);
+  if (segment.by_rows && (demands.columns % tile.k != 0 || demands.stores_f32)) {
+    tile.k = std::min(tile.k, std::max(8, demands.least_k));
+  }
+  // The warps that a block or a row needs follow from k, also from a forced one.
+  tile.k = std::clamp(overridden(tile, overrides).k, demands.least_k, demands.most_k);
   tile.warps = std::max(tile.warps, demands.threads_per_block(tile.k) / kWarpSize);
   if (demands.nested && !small) {
     tile.warps = std::max(tile.warps, kLeastSummedTile / (tile.m * tile.k * kWarpSize));

@@ -213,6 +213,19 @@ TEST_CASE(
   CHECK_REFUSED(run_guarded(compile(f), inputs), "bad output offsets");
 }
 
+TEST_CASE("whatever lies in an input's rows after the last listed end is read as zero") {
+  Fusion f;
+  const Quantized q = grouped_input("", mxfp8(), {2, 32}, f.input("offsets", DType::I32, {2}),
+                                    {.convention = OffsetConvention::Vllm});
+  f.output("y", dequantize(q, DType::F32));
+  std::vector<int> codes(32, 0x38);
+  codes.resize(64, 0xFF);
+  const HostTensors inputs{{"offsets", ints({0, 1})},
+                           {"packed", bytes({2, 32}, codes)},
+                           {"scales", bytes({129, 4}, {128})}};
+  CHECK_SAME(run_like_cpu(f, inputs).at("y"), floats(DType::F32, {2, 32}, std::vector(32, 2.0F)));
+}
+
 TEST_CASE("requantizing shares a kernel only if the groups stay the same") {
   const HostTensors inputs{
       {"x", random_tensor(DType::BF16, {150, 64}, 1)}, {"a", ints({0, 20})}, {"b", ints({0, 149})}};

@@ -1,6 +1,8 @@
 // The `qfuse` program, run as a user runs it.
+#include <algorithm>
 #include <cmath>
 
+#include "io/safetensors_file.hpp"
 #include "support/checks.hpp"
 #include "support/files.hpp"
 #include "support/json.hpp"
@@ -98,6 +100,112 @@ TEST_CASE_FIXTURE(Shell, "run takes a fusion file or the built-in matmul") {
              floats(DType::F16, {2, 3}, {128, 129, 130, 128, 129, 130}));
 }
 
+TEST_CASE_FIXTURE(Shell, "run takes the flags of every format, and offsets by their name") {
+  const HostTensors& scaled = golden("block_scaled");
+  HostTensors inputs{{"input", scaled.at("f32.ragged.input")}};
+  CHECK_SAME(convert({"run", "quantize", "--format", "mxfp4", "--scale-rule", "floor"}, inputs)
+                 .at("packed"),
+             scaled.at("f32.ragged.mxfp4_floor.packed"));
+  inputs["input_offsets"] = ints({0, 150});
+  const HostTensors expected = convert({"run", "grouped-quantize", "--format", "mxfp8"}, inputs);
+  inputs["input_offsets"] = ints({150, 203});
+  CHECK_SAME(
+      convert({"run", "grouped-quantize", "--format", "mxfp8", "--offsets", "pytorch"}, inputs),
+      expected);
+
+  const HostTensors& integers = golden("integers");
+  CHECK_SAME(convert({"run", "quantize", "--format", "int2", "--block", "row", "--symmetric"},
+                     {{"input", integers.at("f16.input")}})
+                 .at("packed"),
+             integers.at("f16.int2.row.symmetric.packed"));
+  const HostTensors& absmax = golden("blockwise");
+  CHECK_SAME(convert({"run", "quantize", "--nested"},
+                     {{"input", absmax.at("bf16.16451.input")},
+                      {"nested_offset", absmax.at("bf16.16451.nf4.64.nested.offset")}})
+                 .at("scales"),
+             absmax.at("bf16.16451.nf4.64.nested.codes"));
+}
+
+TEST_CASE_FIXTURE(Shell, "the example of a norm is rms_norm, in one kernel") {
+  const std::string example = QFUSE_SOURCE_DIR "/examples/norm.json";
+  CHECK_EQ(parse_json(succeed({"dump", example, "--emit", "plan"}))["kernels"].size(), 1);
+  Fusion f;
+  const Value x = f.input("x", DType::BF16, {2, 5120});
+  const Value sum = x + f.input("residual", DType::BF16, {2, 5120});
+  f.output("new_residual", sum);
+  f.output("q", quantize(rms_norm(sum, f.input("weight", DType::BF16, {5120})),
+                         mxfp8(ScaleLayout::Swizzled)));
+  CHECK_SAME(convert({"run", example}, random_inputs(f)), evaluate(f, random_inputs(f)));
+}
+
+TEST_CASE_FIXTURE(Shell, "every format's checkpoint gives back what a fusion would") {
+  const HostTensors model{{"a.weight", random_tensor(DType::F16, {37, 256}, 1)}};
+  const std::vector<std::pair<Words, Format>> cases{
+      {{"fp4", "--nested"}, nested(fp4())},
+      {{"mxfp4"}, mxfp4()},
+      {{"mxfp8"}, mxfp8()},
+      {{"int4"}, qint4()},
+      {{"int2", "--block", "32"}, qint2(32)},
+      {{"int4", "--block", "-1", "--symmetric"}, symmetric(qint4(kWholeRow))}};
+  for (const auto& [flags, format] : cases) {
+    Words words{"quantize", in, "-o", out, "--device", "cpu", "--format"};
+    words.insert(words.end(), flags.begin(), flags.end());
+    save_safetensors(in, model);
+    CHECK(has(succeed(words), "quantized 1 weights"));
+    succeed({"dequantize", out, "-o", in});
+    Fusion f;
+    f.output("a.weight",
+             dequantize(quantize(input_like(f, model, "a.weight"), format), DType::F16));
+    CHECK_SAME(load_safetensors(in), evaluate(f, model));
+
+    save_safetensors(in, {{"a.weight", floats(DType::F16, {1, 256}, {1, INFINITY})}});
+    CHECK_EQ(run(words), 1);
+    CHECK(has(errors, "NaN or Inf"));
+  }
+}
+
+TEST_CASE_FIXTURE(Shell, "nested statistics are written under bitsandbytes' keys") {
+  const HostTensors written =
+      convert({"quantize", "--format", "nf4", "--nested"},
+              {{"nf4_nested.weight", golden("bnb_checkpoint_expected").at("nf4_nested.original")}});
+  CHECK_EQ(written.size(), 6);
+  for (const auto& [name, tensor] : written) {
+    const HostTensor& expected = golden("bnb_checkpoint").at(name);
+    if (has(name, "quant_state")) {
+      Json state = parse_json(as_text(expected.bytes()));
+      const Json ours = parse_json(as_text(tensor.bytes()));
+      CHECK_EQ(ours["nested_offset"].get<double>(),
+               doctest::Approx(state["nested_offset"].get<double>()).epsilon(1e-7));
+      state["nested_offset"] = ours["nested_offset"];
+      CHECK_EQ(ours, state);
+    } else if (has(name, "nested_absmax")) {
+      check_close(tensor, expected);
+    } else {
+      CHECK_SAME(tensor, expected);
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(Shell, "compressed-tensors' own layers are read, and written alike") {
+  const std::string layers = QFUSE_SOURCE_DIR "/tests/golden/integer_checkpoint.safetensors";
+  succeed({"dequantize", layers, "-o", out});
+  const HostTensors restored = load_safetensors(out);
+  for (const std::string layer : {"int4", "int2"}) {
+    CHECK_SAME(restored.at(layer + ".weight"),
+               golden("integers").at(fmt::format("f32.{}.64.zero_point.dequantized", layer)));
+    save_safetensors(in, {{layer + ".weight", golden("integers").at("f32.input")}});
+    succeed({"quantize", in, "-o", out, "--format", layer, "--block", "64"});
+    const io::SafetensorsReader ours(out);
+    const io::SafetensorsReader theirs(layers);
+    CHECK_EQ(ours.tensors().size(), 4);
+    for (const auto& [name, tensor] : ours.tensors()) {
+      CHECK_EQ(tensor.type.dtype, theirs.at(name).type.dtype);
+      CHECK_EQ(tensor.type.shape, theirs.at(name).type.shape);
+      CHECK(std::ranges::equal(tensor.bytes, theirs.at(name).bytes));
+    }
+  }
+}
+
 TEST_CASE_FIXTURE(Shell, "dump emits each stage") {
   const auto dump = [&](const char* emit) {
     return succeed({"dump", "grouped-quantize", "--arch", "sm_103a", "-k", "512", "--groups", "5",
@@ -184,6 +292,11 @@ TEST_CASE_FIXTURE(Shell, "a refusal is one line that names the cause, and leaves
   check_refusal({"dump", "matmul", "--matmul-tile", "stages"}, 2, "NAME=NUMBER");
   check_refusal({"dump", in}, 1, "not valid JSON");
   check_refusal({"quantize", in, "--format", "nf4"}, 1, "tensor 'a.weight': it holds NaN or Inf");
+  check_refusal({"quantize", in, "--format", "int4", "--nested"}, 1,
+                "int4 cannot have nested statistics");
+  check_refusal({"quantize", in, "--format", "int4", "--block", "rows"}, 2, "--block");
+  check_refusal({"run", "grouped-quantize", "--offsets", "ends", "--inputs", in}, 1,
+                "starts, vllm, pytorch");
   check_refusal({"quantize", in}, 2, "--format is required");
   check_refusal({"quantize", folder.path(), "--format", "nf4"}, 1, "is a folder");
   check_refusal({"dequantize", in}, 1, "b.qweight");

@@ -29,17 +29,36 @@ Fusion every_kind_of_node() {
   return f;
 }
 
+Fusion every_format_and_row_op() {
+  Fusion f;
+  const Value offsets = f.input("offsets", DType::I32, {3});
+  const Quantized experts =
+      grouped_input("e", mxfp8(), {"m", 128}, offsets, {.convention = OffsetConvention::Vllm});
+  const Value x = slice(gather(dequantize(experts, DType::F16), offsets), 32, 96);
+  f.output("statistics", row_sum(row_mean(row_max(row_min(x)))));
+  f.output("a", quantize(x, nested(nf4()), {.nested_offset = f.constant(0.5)}));
+  f.output("b", quantize(x, symmetric(qint2(kWholeRow))));
+  f.output("c", dequantize(f.input("w", qint4(32), {4, 64}), DType::F32));
+  f.output("d", grouped_block_quantize(x, mxfp4(ScaleLayout::Linear, ScaleRule::Floor), offsets,
+                                       {.convention = OffsetConvention::PyTorch}));
+  return f;
+}
+
 TEST_CASE("a fusion survives its file") {
-  const Fusion f = every_kind_of_node();
-  const Fusion read = Fusion::from_json(f.to_json());
-  CHECK_EQ(read.to_string(), f.to_string());
-  CHECK_EQ(read.to_json(), f.to_json());
+  for (const Fusion& f : {every_kind_of_node(), every_format_and_row_op()}) {
+    const Fusion read = Fusion::from_json(f.to_json());
+    CHECK_EQ(read.to_string(), f.to_string());
+    CHECK_EQ(read.to_json(), f.to_json());
+  }
 }
 
 TEST_CASE("a stored file of version 1 keeps its meaning") {
   const Fusion stored =
       Fusion::from_json(read_file(QFUSE_SOURCE_DIR "/tests/stored/fusion_v1.json"));
   CHECK_EQ(stored.to_string(), every_kind_of_node().to_string());
+  const Fusion rows =
+      Fusion::from_json(read_file(QFUSE_SOURCE_DIR "/tests/stored/fusion_v1_rows.json"));
+  CHECK_EQ(rows.to_string(), every_format_and_row_op().to_string());
 }
 
 TEST_CASE("a file written by hand takes the defaults") {
@@ -76,6 +95,8 @@ TEST_CASE("a wrong file is refused with the place and the cause") {
   CHECK_REFUSED(with("[\"x\", \"packed\"]", "[\"packed\", \"x\"]"), "matmul: x is nf4");
   CHECK_REFUSED(with("\"id\": \"bias\"", "\"id\": \"x\""), "the id 'x' is taken");
   CHECK_REFUSED(with("[128]", "[\"128\"]"), "nodes[2]", "write a size as a number");
+  CHECK_REFUSED(with("\"nf4\"", "\"nf4\", \"nested\": 1"), "'nested' must be true or false");
+  CHECK_REFUSED(with("\"nf4\"", "\"nf4\", \"convention\": \"vllm\""), "unknown key 'convention'");
   CHECK_REFUSED(with("[128]", "[12.5]"), "12.5", "whole number");
   CHECK_REFUSED(with("[128]", "[1e400]"), "not valid JSON");
   CHECK_REFUSED(Fusion::from_json(example().substr(0, 100)), "not valid JSON", "line");

@@ -15,6 +15,15 @@ struct Inputs {
   Value input(DType dtype, Shape shape) {
     return fusion.input(fmt::format("in{}", count++), dtype, std::move(shape));
   }
+
+  std::string parts(const Sizes& sizes) const {
+    std::vector<std::string> texts;
+    for (const TensorSpec& spec : compile(fusion, {.arch = "sm_80"}).outputs(sizes)) {
+      texts.push_back(fmt::format("{} {}{}", spec.name, name_of(spec.dtype), spec.shape));
+    }
+    return fmt::format("{}", fmt::join(texts, "; "));
+  }
+
   int count = 0;
 };
 
@@ -68,6 +77,41 @@ TEST_CASE_FIXTURE(Inputs,
                 "matmul:", "linear or swizzled");
 }
 
+TEST_CASE_FIXTURE(Inputs, "a format is refused what its family does not have") {
+  CHECK_REFUSED(nested(nvfp4()), "nvfp4", "nested statistics", "nf4 and fp4");
+  CHECK_REFUSED(symmetric(nf4()), "nf4", "symmetric", "int4 and int2");
+  CHECK_REFUSED(qint4(256), "int4", "256", "32, 64, 128", "whole row");
+  CHECK_REFUSED(nf4(kWholeRow), "nf4", "a whole row");
+  CHECK_REFUSED(quantize(x, {.scale_rule = ScaleRule::Floor}), "nf4", "scale rule");
+  CHECK_REFUSED(quantize(x, {.kind = FormatKind::INT4, .scale_dtype = DType::U8}), "u8", "bf16");
+  CHECK_REFUSED(quantize(x, qint4()), "K is 64", "multiple of 128");
+  CHECK_REFUSED(quantize(input(DType::F32, {2, 24}), qint2(kWholeRow)), "K is 24",
+                "multiple of 16");
+  CHECK_REFUSED(quantize(x, mxfp4(), {fusion.constant(1)}), "mxfp4 has no global scale");
+  CHECK_REFUSED(quantize(x, nf4(), {{}, fusion.constant(1)}), "nested offset", "nested statistics");
+  CHECK_REFUSED(quantize(x, nested(nf4()), {{}, x}), "nested offset is bf16[m, 64]", "f32[1]");
+  CHECK_REFUSED(grouped_block_quantize(x, qint4(64), offsets), "int4", "grouped");
+  CHECK_REFUSED(fusion.input("g", nvfp4(ScaleLayout::Grouped), {4, 64}), "grouped_input");
+  CHECK_REFUSED(offset_convention_named("torch"), "'torch'", "starts, vllm, pytorch");
+  CHECK_REFUSED(grouped_block_quantize(x, mxfp4(), input(DType::I32, {1}),
+                                       {.convention = OffsetConvention::Vllm}),
+                "i32[E + 1]");
+}
+
+TEST_CASE_FIXTURE(Inputs, "views and reductions have their shapes, or are refused") {
+  CHECK(row_mean(x).shape() == Shape{"m", 1});
+  CHECK(split(x, 4)[3].shape() == Shape{"m", 16});
+  CHECK(gather(x, offsets).shape() == Shape{4, 64});
+  CHECK_REFUSED(row_sum(input(DType::F32, {4, "k"})), "row_sum:", "K is k", "fixed size");
+  CHECK_REFUSED(row_max(input(DType::F32, {})), "row_max:", "scalar");
+  CHECK_REFUSED(slice(x, 8, 65), "slice:", "8 to 65", "<= 64");
+  CHECK_REFUSED(slice(x, 8, 8), "slice:", "begin < end");
+  CHECK_REFUSED(split(x, 3), "split:", "[m, 64]", "3 parts");
+  CHECK_REFUSED(split(x, 0), "split:", "0 parts");
+  CHECK_REFUSED(gather(x, x), "gather:", "i32[M]");
+  CHECK_REFUSED(gather(input(DType::F32, {2, 2, 2}), offsets), "gather:", "[rows, K]");
+}
+
 TEST_CASE_FIXTURE(Inputs, "wrong names and sizes are refused") {
   CHECK_REFUSED(fusion.input("x", DType::F32, {1}), "already an input named 'x'");
   CHECK_REFUSED(fusion.input("", DType::F32, {1}), "needs a name");
@@ -86,13 +130,19 @@ TEST_CASE_FIXTURE(Inputs, "quantized tensors show as their parts") {
   fusion.output("a", quantize(x, nf4()));
   fusion.output("b", quantize(x, nvfp4(ScaleLayout::Swizzled), {fusion.constant(1)}));
   fusion.output("", grouped_block_quantize(x, nvfp4(), offsets));
-  std::vector<std::string> parts;
-  for (const TensorSpec& spec : compile(fusion, {.arch = "sm_80"}).outputs({{"m", 3}})) {
-    parts.push_back(fmt::format("{} {}{}", spec.name, name_of(spec.dtype), spec.shape));
-  }
-  CHECK_EQ(fmt::format("{}", fmt::join(parts, "; ")),
+  CHECK_EQ(parts({{"m", 3}}),
            "a.packed u8[96]; a.scales f32[3]; b.packed u8[3, 32]; b.scales u8[128, 4]; "
            "packed u8[3, 32]; scales u8[511, 4]; global_scale f32[1]");
+}
+
+TEST_CASE_FIXTURE(Inputs, "zero points and nested statistics are parts of their own") {
+  fusion.output("a", quantize(x, qint2(32)));
+  fusion.output("b", quantize(cast(x, DType::F16), symmetric(qint4(kWholeRow))));
+  fusion.output("", quantize(x, nested(fp4())));
+  CHECK_EQ(parts({{"m", 300}}),
+           "a.packed u8[300, 16]; a.scales bf16[300, 2]; a.zero_points u8[300, 2]; "
+           "b.packed u8[300, 32]; b.scales f16[300, 1]; packed u8[9600]; scales u8[300]; "
+           "nested_scales f32[2]; nested_offset f32[1]; nested_map f32[256]");
 }
 
 TEST_CASE_FIXTURE(Inputs, "the printed form") {

@@ -152,6 +152,35 @@ TEST_CASE("a forced choice is taken, or refused with the reason") {
   const Fusion f = builtins::quantize(nf4(4096), {DType::BF16, {4096}}, {});
   CHECK_REFUSED(kernels_of(f, {.arch = "sm_80", .rowwise_tile = {{"warps", 1}}}), "warps = 1",
                 "whole block");
+  const Fusion large = builtins::quantize(nf4(4096), {DType::BF16, {4096, 4096}}, {});
+  CHECK_EQ(kernels_of(large, {.arch = "sm_80", .rowwise_tile = {{"k", 8}}})[0]["tile"]["warps"],
+           16);
+  const Fusion two_bits = builtins::quantize(qint2(), {DType::BF16, {4, 128}}, {});
+  CHECK_REFUSED(kernels_of(two_bits, {.arch = "sm_80", .rowwise_tile = {{"k", 8}}}),
+                "k (16 to 32)");
+}
+
+TEST_CASE("every seeded row length gets a tile, with every kind of quantize after its norm") {
+  std::mt19937 engine(2);
+  const std::array formats{nf4(32), fp4(4096), nvfp4(), mxfp8(), qint2(32), qint4(kWholeRow)};
+  for (int i = 0; i < 600; ++i) {
+    const Format format = formats.at(i % formats.size());
+    const int columns =
+        std::max(format.block, 16) * static_cast<int>(1 + engine() % (1U << engine() % 13));
+    const DType dtype = kFloatTypes.at(engine() % 3);
+    Fusion f;
+    const Value x = f.input("x", dtype, {"m", columns});
+    const Value normed = rms_norm(x, f.input("w", dtype, {columns}));
+    if (engine() % 2 == 0) f.output("normed", normed);
+    f.output("q", quantize(normed, format));
+    for (const int m : {1, 1 << 15}) {
+      INFO(name_of(format.kind), " ", m, " x ", columns);
+      for (const Json& kernel :
+           kernels_of(f, {.arch = i % 4 < 2 ? "sm_90a" : "sm_103a"}, {{"m", m}})) {
+        CHECK_LE(kernel["threads"].get<int>(), 1024);
+      }
+    }
+  }
 }
 
 }  // namespace

@@ -23,7 +23,8 @@ inline Fusion every_kernel_family() {
   const Quantized experts = grouped_block_quantize(
       rms_norm(routed, f.input("norm", DType::BF16, {5120})), mxfp8(), offsets);
   const Quantized twice = quantize(dequantize(experts, DType::BF16), nested(nf4()));
-  const Quantized by_row = quantize(dequantize(twice, DType::F16), qint4(kWholeRow));
+  f.output("unnested", dequantize(twice, DType::F16));
+  const Quantized by_row = quantize(x, qint4(kWholeRow));
   f.output("int2", quantize(dequantize(by_row, DType::F32), symmetric(qint2())));
   f.output("mxfp4", quantize(x, mxfp4()));
 
