@@ -49,9 +49,12 @@ void run(const Flags& flags) {
   if (!flags.probe_cache.empty()) return probe_start(cells.front(), flags.probe_cache);
   if (const std::optional<std::string> reason = why_no_gpu()) fail("a GPU is needed: {}", *reason);
   Report report(flags.jsonl);
-  const auto host_cells = std::ranges::stable_partition(cells, std::not_fn(times_the_host));
-  time_kernels({cells.begin(), host_cells.begin()}, flags.options, report);
-  for (const Cell& cell : host_cells) report.add(cell, measure_host(cell, flags.options));
+  const auto host_cells =
+      std::stable_partition(cells.begin(), cells.end(), std::not_fn(times_the_host));
+  time_kernels({cells.begin(), host_cells}, flags.options, report);
+  for (auto cell = host_cells; cell != cells.end(); ++cell) {
+    report.add(*cell, measure_host(*cell, flags.options));
+  }
   report.print_means();
 }
 

@@ -139,6 +139,7 @@ std::vector<Value> split(const Value& x, int parts) {
   }
   const std::int64_t width = shape.back().constant / parts;
   std::vector<Value> slices;
+  slices.reserve(parts);
   for (int part = 0; part < parts; ++part) {
     slices.push_back(slice(x, part * width, (part + 1) * width));
   }

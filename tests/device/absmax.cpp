@@ -27,34 +27,18 @@ HostTensors on_both(const Fusion& fusion, const HostTensor& input,
   return run_like_cpu(fusion, {{"input", input}}, options, {{"n", input.shape()[0]}});
 }
 
-// Gives whether the golden file has this case.
-bool check_golden(DType dtype, int count, Format format) {
-  const HostTensors& file = golden("blockwise");
-  const std::string prefix =
-      fmt::format("{}.{}.{}.{}.", name_of(dtype), count, name_of(format.kind), format.block);
-  if (!file.contains(prefix + "packed")) return false;
-  INFO(prefix);
-  const HostTensors outputs = on_both(round_trip(format, dtype),
-                                      file.at(fmt::format("{}.{}.input", name_of(dtype), count)));
-  CHECK_SAME(outputs.at("packed"), file.at(prefix + "packed"));
-  CHECK_SAME(outputs.at("scales"), file.at(prefix + "absmax"));
-  if (file.contains(prefix + "dequantized")) {
-    CHECK_SAME(outputs.at("dequantized"), file.at(prefix + "dequantized"));
-  }
-  return true;
-}
-
 TEST_CASE("bytes equal bitsandbytes'") {
-  int cases = 0;
-  for (const DType dtype : kFloatTypes) {
-    for (const int count : {1, 15, 16, 17, 31, 32, 33, 63, 64, 65, 255, 257, 1025, 16451}) {
-      for (const int block : {32, 64, 256, 4096}) {
-        for (const Format format : {nf4(block), fp4(block)})
-          cases += check_golden(dtype, count, format) ? 1 : 0;
-      }
+  const HostTensors& file = golden("blockwise");
+  for (const BlockwiseCase& each : blockwise_cases()) {
+    const std::string& prefix = each.prefix;
+    INFO(prefix);
+    const HostTensors outputs = on_both(round_trip(each.format, each.input.dtype()), each.input);
+    CHECK_SAME(outputs.at("packed"), file.at(prefix + "packed"));
+    CHECK_SAME(outputs.at("scales"), file.at(prefix + "absmax"));
+    if (file.contains(prefix + "dequantized")) {
+      CHECK_SAME(outputs.at("dequantized"), file.at(prefix + "dequantized"));
     }
   }
-  CHECK_EQ(cases, 172);
 }
 
 TEST_CASE("every block size and tile gives the reference's bytes, either side of a tile's end") {

@@ -30,14 +30,10 @@ int ulps_between(const HostTensor& a, float b) {
   return std::abs(static_cast<int>(device::to_bits(a.to_floats()[0]) - device::to_bits(b)));
 }
 
-// Gives whether the golden file has this case.
-bool check_golden(DType dtype, int count, Format format) {
-  const HostTensors& file = golden("blockwise");
-  const std::string prefix =
-      fmt::format("{}.{}.{}.{}.", name_of(dtype), count, name_of(format.kind), format.block);
-  if (!file.contains(prefix + "nested.codes")) return false;
+void check_golden(const HostTensor& input, Format format, const std::string& prefix) {
   INFO(prefix);
-  const HostTensor& input = file.at(fmt::format("{}.{}.input", name_of(dtype), count));
+  const HostTensors& file = golden("blockwise");
+  const DType dtype = input.dtype();
   const HostTensor& offset = file.at(prefix + "nested.offset");
   const HostTensors outputs =
       on_both(round_trip(format, dtype, true), {{"input", input}, {"offset", offset}});
@@ -51,20 +47,10 @@ bool check_golden(DType dtype, int count, Format format) {
   }
   const HostTensors computed = evaluate(round_trip(format, dtype), {{"input", input}});
   CHECK_LE(ulps_between(computed.at("nested_offset"), offset.to_floats()[0]), 3);
-  return true;
 }
 
 TEST_CASE("with bitsandbytes' offset the bytes are its own, and ours is a few ulp from it") {
-  int cases = 0;
-  for (const DType dtype : kFloatTypes) {
-    for (const int count : {1, 15, 16, 17, 31, 32, 33, 63, 64, 65, 255, 257, 1025, 16451}) {
-      for (const int block : {32, 64, 256, 4096}) {
-        for (const Format format : {nf4(block), fp4(block)})
-          cases += check_golden(dtype, count, format) ? 1 : 0;
-      }
-    }
-  }
-  CHECK_EQ(cases, 172);
+  for (const auto& [input, format, prefix] : blockwise_cases()) check_golden(input, format, prefix);
 }
 
 TEST_CASE("the offset is the mean of the scales, with the same bits for every tile and size") {

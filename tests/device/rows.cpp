@@ -58,7 +58,8 @@ TEST_CASE("residual add, RMSNorm and quantize are one kernel for every format") 
                                         {nf4(1024), 5120},
                                         {qint4(), 896},
                                         {qint2(kWholeRow), 2880}}) {
-    INFO(name_of(format.kind));
+    const std::string_view name = name_of(format.kind);
+    INFO(name);
     Fusion f;
     const Value sum =
         f.input("x", DType::BF16, {2, columns}) + f.input("r", DType::BF16, {2, columns});

@@ -46,8 +46,8 @@ Trial trial_of(Format format, DType dtype, const TileOverrides& tile) {
   Trial trial{format, tile, {{{"input", input}}}};
   Extents shape = input.shape();
   const std::int64_t row = shape.size() == 1 ? 1 : shape[1];
-  const std::int64_t edge =
-      std::max<std::int64_t>(32 * tile.at("m") * tile.at("k") * tile.at("warps") / row, 1);
+  const std::int64_t edge = std::max<std::int64_t>(
+      std::int64_t{32} * tile.at("m") * tile.at("k") * tile.at("warps") / row, 1);
   for (const std::int64_t rows : {edge - 1, edge, edge + 1}) {
     shape[0] = rows;
     trial.runs.push_back({{"input", random_tensor(dtype, shape, rows)}});

@@ -71,6 +71,23 @@ const HostTensors& golden(const char* file) {
   return files.at(file);
 }
 
+std::vector<BlockwiseCase> blockwise_cases() {
+  const HostTensors& file = golden("blockwise");
+  std::vector<BlockwiseCase> cases;
+  for (const auto& [key, input] : file) {
+    if (!key.ends_with(".input")) continue;
+    for (const int block : {32, 64, 256, 4096}) {
+      for (const Format format : {nf4(block), fp4(block)}) {
+        const std::string prefix =
+            fmt::format("{}.{}.{}.", key.substr(0, key.rfind('.')), name_of(format.kind), block);
+        if (file.contains(prefix + "packed")) cases.push_back({input, format, prefix});
+      }
+    }
+  }
+  CHECK_EQ(cases.size(), 172);
+  return cases;
+}
+
 HostTensor floats(DType dtype, const Extents& shape, std::vector<float> values) {
   values.resize(element_count(shape));
   return HostTensor::from_floats(dtype, shape, values);

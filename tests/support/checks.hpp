@@ -42,6 +42,15 @@ void check_close(const HostTensor& actual, const HostTensor& expected);
 
 const HostTensors& golden(const char* file);
 
+// One input of the golden file "blockwise" in one format. Its outputs' keys begin with `prefix`.
+struct BlockwiseCase {
+  HostTensor input;
+  Format format;
+  std::string prefix;
+};
+
+std::vector<BlockwiseCase> blockwise_cases();
+
 HostTensor floats(DType dtype, const Extents& shape,
                   std::vector<float> values);  // padded with zeros
 HostTensor filled(DType dtype, const Extents& shape, float value);
