@@ -17,13 +17,17 @@ QFUSE_DEVICE void preset_global_scale(F32* scale) {
 template <class Config>
 class GlobalScaleFinder : public Sink {
  public:
-  QFUSE_DEVICE explicit GlobalScaleFinder(F32* scale) : scale_(scale) {}
+  // Only the chunks that begin before `end` count.
+  QFUSE_DEVICE GlobalScaleFinder(F32* scale, i64 end) : scale_(scale), end_(end) {}
 
   template <class C>
   QFUSE_DEVICE void consume(const Array<float, C::kSize>& values, C chunk) {
+    // No magnitude passes a bound of -1, and no NaN passes any.
+    const float bound = chunk.first < end_ ? kLargestFloat : -1.0F;
     QFUSE_UNROLL
     for (int i = 0; i < C::kSize; ++i) {
-      if (chunk.has(i) && is_finite(values[i])) largest_ = max_number(largest_, fabsf(values[i]));
+      if (chunk.has(i) && fabsf(values[i]) <= bound)
+        largest_ = max_number(largest_, fabsf(values[i]));
     }
   }
 
@@ -36,6 +40,7 @@ class GlobalScaleFinder : public Sink {
 
  private:
   F32* scale_;
+  i64 end_;
   float largest_ = 0.0F;
 };
 

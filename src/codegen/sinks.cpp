@@ -36,14 +36,25 @@ std::string declare_quantizer(KernelWriter& writer, NodeId id) {
                     layout, global, format.block == kWholeRow ? "RowQuantizer" : "Quantizer");
 }
 
+std::string declare_finder(KernelWriter& writer, NodeId id) {
+  writer.include("rowwise/global_scale_finder.cuh");
+  const std::optional<NodeId> offsets = writer.graph()[id].offsets;
+  const std::string counted = offsets
+                                  ? fmt::format("i64{{{}[{}]}} * {}", writer.input({*offsets}),
+                                                writer.graph()[*offsets].type.shape[0].constant - 1,
+                                                writer.segment().shape[1].constant)
+                                  : writer.element_count();
+  return fmt::format("  const GlobalScaleFinder<Config> sink({}, {});\n", writer.output({id}),
+                     counted);
+}
+
 }  // namespace
 
 std::string declare_sink(KernelWriter& writer) {
   const std::optional<NodeId> anchor = writer.segment().anchor;
   if (!anchor) return "  const Sink sink{};\n";
   if (is_quantize(writer.graph()[*anchor].op)) return declare_quantizer(writer, *anchor);
-  writer.include("rowwise/global_scale_finder.cuh");
-  return fmt::format("  const GlobalScaleFinder<Config> sink({});\n", writer.output({*anchor}));
+  return declare_finder(writer, *anchor);
 }
 
 }  // namespace qfuse::codegen

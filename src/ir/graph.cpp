@@ -27,6 +27,16 @@ std::vector<Port> ports_of(const std::string& name, NodeId id, const Type& type)
   return ports;
 }
 
+// Rows after a listed last end may hold anything, so the scale must leave them out.
+Node global_scale_for(const Node& quantize) {
+  Node scale{.op = Op::GlobalScale, .operands = quantize.operands};
+  if (qfuse::info(quantize.convention).lists_last) {
+    scale.offsets = quantize.offsets;
+    scale.convention = quantize.convention;
+  }
+  return scale;
+}
+
 }  // namespace
 
 NodeId Graph::add(Node node) {
@@ -37,7 +47,7 @@ NodeId Graph::add(Node node) {
     node.global_scale =
         add(node.op == Op::Input
                 ? Node{.type = {DType::F32, {1}}, .name = part_name(node.name, "global_scale")}
-                : Node{.op = Op::GlobalScale, .operands = node.operands});
+                : global_scale_for(node));
   }
   if (node.op == Op::Input) add_ports(input_ports_, ports_of(node.name, size(), node.type));
   nodes_.push_back(std::move(node));

@@ -199,6 +199,18 @@ Type gather_type(const Type& x, const Type& indices) {
   return {x.dtype, {indices.shape[0], columns}};
 }
 
+Type global_scale_type(const Graph& graph, const Node& node, const Type& x) {
+  require_float(x, "the input");
+  if (node.offsets || node.output_offsets) {
+    check_offsets(graph, node);
+    if (!qfuse::info(node.convention).lists_last || node.output_offsets || x.shape.size() != 2 ||
+        columns_of(x) % nvfp4().block != 0) {
+      fail("it takes offsets only for rows of whole blocks, and only those that list the last end");
+    }
+  }
+  return {DType::F32, {1}};
+}
+
 void check_operand_roles(const Node& node) {
   if (node.operands.size() != info(node.op).arity) {
     fail("got {} operands; it takes {}", node.operands.size(), info(node.op).arity);
@@ -206,7 +218,8 @@ void check_operand_roles(const Node& node) {
   const bool quantized = is_quantize(node.op) || (node.op == Op::Input && node.type.format);
   if (!quantized && node.global_scale) fail("it takes no global scale");
   if (node.op != Op::Quantize && node.nested_offset) fail("it takes no nested offset");
-  const bool may_group = (quantized && node.op != Op::Quantize) || node.op == Op::GroupScales;
+  const bool may_group = (quantized && node.op != Op::Quantize) || node.op == Op::GroupScales ||
+                         node.op == Op::GlobalScale;
   if (!may_group && (node.offsets || node.output_offsets)) fail("it takes no offsets");
 }
 
@@ -217,7 +230,7 @@ Type result_type(const Graph& graph, const Node& node) {
     case Op::Constant:
       if (!std::isfinite(node.constant)) fail("the value is {}; it must be finite", node.constant);
       return {DType::F32};
-    case Op::GlobalScale: require_float(operand(0), "the input"); return {DType::F32, {1}};
+    case Op::GlobalScale: return global_scale_type(graph, node, operand(0));
     case Op::Quantize:
     case Op::GroupedQuantize:
       require_float(operand(0), "the input");

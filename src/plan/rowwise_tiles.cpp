@@ -29,9 +29,9 @@ constexpr int kMostBytesInBlock = 168 << 10;  // of the 256 KB of registers
 // What a segment demands of its tile.
 struct Demands {
   Demands(const ir::Graph& graph, const Segment& segment) {
+    // A chunk lies within one block.
     const auto add_format = [&](const ir::Type& type) {
-      most_k =
-          std::gcd(most_k, static_cast<int>(block_size(type)));  // a chunk lies within one block
+      most_k = std::gcd(most_k, static_cast<int>(block_size(type)));
     };
     for (const ir::NodeId id : segment.computed) {
       if (graph[id].op == Op::Dequantize) add_format(graph[graph[id].operands[0]].type);
@@ -42,6 +42,9 @@ struct Demands {
       stores_f32 |= graph[id].type.dtype == DType::F32 && graph[id].type.shape == segment.shape;
     }
     if (segment.by_rows) columns = static_cast<int>(segment.shape.back().constant);
+    if (is_anchored_by(graph, segment, Op::GlobalScale) && graph[*segment.anchor].offsets) {
+      add_format({.format = nvfp4()});
+    }
     if (!segment.anchor || !graph[*segment.anchor].type.format) return;
     const ir::Type& written = graph[*segment.anchor].type;
     add_format(written);

@@ -57,10 +57,11 @@ bool works_by_rows(const Node& anchor) {
          shape.back().constant % block_size(anchor.type) == 0;
 }
 
-// The node whose offsets a kernel needs in order to compute this one.
+// The node whose table of offsets a kernel needs in order to compute this one.
 std::optional<NodeId> grouped_node(const Graph& graph, NodeId id) {
   if (graph[id].op == Op::Dequantize) id = graph[id].operands[0];
-  return graph[id].offsets ? std::optional(id) : std::nullopt;
+  const bool needs_table = graph[id].offsets && graph[id].op != Op::GlobalScale;
+  return needs_table ? std::optional(id) : std::nullopt;
 }
 
 // A kernel has room for one table of offsets.

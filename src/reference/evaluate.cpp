@@ -128,6 +128,16 @@ class Evaluator {
     }
   }
 
+  float global_scale(const Node& node) {
+    const HostTensor& x = tensor({node.operands[0]});
+    std::vector<float> values = x.to_floats();
+    if (node.offsets) {
+      const std::int64_t end = elements_of<std::int32_t>(tensor({*node.offsets}).bytes()).back();
+      values.resize(std::clamp<std::int64_t>(end, 0, x.shape()[0]) * x.shape()[1]);
+    }
+    return nvfp4_global_scale(values);
+  }
+
   std::vector<float> reduced(const Node& node) {
     const HostTensor& x = tensor({node.operands[0]});
     const std::vector<float> values = x.to_floats();
@@ -147,7 +157,7 @@ class Evaluator {
     switch (node.op) {
       case Op::Input: return;
       case Op::Constant: return store(id, std::array{node.constant});
-      case Op::GlobalScale: return store(id, std::array{nvfp4_global_scale(first_operand())});
+      case Op::GlobalScale: return store(id, std::array{global_scale(node)});
       case Op::Quantize:
       case Op::GroupedQuantize: return store_quantized(id, first_operand());
       case Op::Slice:

@@ -213,6 +213,17 @@ TEST_CASE(
   CHECK_REFUSED(run_guarded(compile(f), inputs), "bad output offsets");
 }
 
+TEST_CASE("a computed global scale leaves out the rows after the last listed end") {
+  std::vector<float> values(std::size_t{3} * 48, 4);
+  values.resize(std::size_t{5} * 48, 1e30F);
+  const HostTensors inputs{{"input", floats(DType::BF16, {5, 48}, values)},
+                           {"input_offsets", ints({0, 1, 3})}};
+  const Fusion fusion = grouped_fusion(inputs, OffsetConvention::Vllm);
+  CHECK_SAME(
+      run_like_cpu(Fusion::from_json(fusion.to_json()), inputs, {}, {}, 0).at("global_scale"),
+      filled(DType::F32, {1}, 672));
+}
+
 TEST_CASE("whatever lies in an input's rows after the last listed end is read as zero") {
   Fusion f;
   const Quantized q = grouped_input("", mxfp8(), {2, 32}, f.input("offsets", DType::I32, {2}),
