@@ -36,22 +36,22 @@ struct BlockCounter {
   const KernelPlan& kernel;
   const Work& work;
 
-  std::int64_t helper_tiles(const RowwiseTile& tile) const {
+  std::int64_t tiles_with_data(const RowwiseTile& tile) const {
     const Segment& segment = *kernel.segment;
     if (segment.helper == Helper::PresetGlobalScale) return 1;
-    // Even an empty tensor has a nested offset and a map to write.
-    const std::int64_t scales = ceil_div(work.elements, block_size(graph[*segment.anchor].type));
-    return std::max<std::int64_t>(1, ceil_div(scales, tile.elements()));
+    if (segment.helper == Helper::NestScales) {
+      // Even an empty tensor has a nested offset and a map to write.
+      const std::int64_t scales = ceil_div(work.elements, block_size(graph[*segment.anchor].type));
+      return std::max<std::int64_t>(1, ceil_div(scales, tile.elements()));
+    }
+    if (segment.by_rows) return ceil_div(work.rows, tile.threads() / tile.row_threads);
+    return ceil_div(work.elements, tile.elements());
   }
 
   std::int64_t operator()(const RowwiseTile& tile) const {
-    const Segment& segment = *kernel.segment;
     const std::int64_t tiles =
-        segment.helper
-            ? helper_tiles(tile)
-            : std::max(segment.by_rows ? ceil_div(work.rows, tile.threads() / tile.row_threads)
-                                       : ceil_div(work.elements, tile.elements()),
-                       ceil_div(padded_atoms(graph, segment), kPaddingAtomsPerWarp * tile.warps));
+        std::max(tiles_with_data(tile),
+                 ceil_div(padded_atoms(graph, *kernel.segment), kPaddingAtomsPerWarp * tile.warps));
     if (tile.blocks_per_sm == 0) return tiles;
     return std::min(tiles, std::int64_t{tile.blocks_per_sm} * kernel.sm_count);
   }
@@ -126,8 +126,6 @@ KernelPlan plan_kernel(const ir::Graph& graph, const Segment& segment, int index
                     .tile = choice.tile,
                     .why = std::move(choice.why),
                     .sm_count = arch.sm_count};
-  // Half an SM at most, so that it can start beside the end of the kernel before.
-  if (segment.helper == Helper::NestScales) kernel.resident_blocks = 2;
   if (const auto* const mma = std::get_if<MmaTile>(&kernel.tile)) {
     kernel.resident_blocks = resident_blocks(*mma, arch);
     kernel.shared_bytes = mma->shared_bytes();

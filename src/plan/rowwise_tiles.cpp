@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
-#include "formats/formats.hpp"
 #include "layout/swizzle.cuh"
+#include "plan/rowwise_demands.hpp"
 
 namespace qfuse::plan {
 namespace {
@@ -25,53 +24,6 @@ constexpr int kMostWarps = 32;
 constexpr int kUsualRowWarps = 5;  // small thread blocks overlap their loads with others' math
 constexpr int kMostBytesInThread = 384;
 constexpr int kMostBytesInBlock = 168 << 10;  // of the 256 KB of registers
-
-// What a segment demands of its tile.
-struct Demands {
-  Demands(const ir::Graph& graph, const Segment& segment) {
-    // A chunk lies within one block.
-    const auto add_format = [&](const ir::Type& type) {
-      most_k = std::gcd(most_k, static_cast<int>(block_size(type)));
-    };
-    for (const ir::NodeId id : segment.computed) {
-      if (graph[id].op == Op::Dequantize) add_format(graph[graph[id].operands[0]].type);
-      if (is_view(graph[id].op)) add_load(graph[id].type, segment);
-    }
-    for (const ir::NodeId id : segment.loaded) add_load(graph[id].type, segment);
-    for (const ir::NodeId id : segment.stored) {
-      stores_f32 |= graph[id].type.dtype == DType::F32 && graph[id].type.shape == segment.shape;
-    }
-    if (segment.by_rows) columns = static_cast<int>(segment.shape.back().constant);
-    if (is_anchored_by(graph, segment, Op::GlobalScale) && graph[*segment.anchor].offsets) {
-      add_format({.format = nvfp4()});
-    }
-    if (!segment.anchor || !graph[*segment.anchor].type.format) return;
-    const ir::Type& written = graph[*segment.anchor].type;
-    add_format(written);
-    least_k = std::max(8, 32 / info(*written.format).bits);
-    block = std::max(block, written.format->block);
-    costly_scales = info(*written.format).family == Family::Integer && block > 1;
-    nested = written.format->nested;
-  }
-
-  void add_load(const ir::Type& type, const Segment& segment) {
-    const auto size = static_cast<int>(size_of(type.dtype));
-    held_bytes += type.shape.empty() || type.shape.back() == Dim(1) ? 0 : size;
-    streamed_bytes += type.shape == segment.shape ? size : 0;  // the others come from the cache
-  }
-
-  int threads_per_block(int k) const { return ceil_div(block, k); }
-
-  int least_k = 4;
-  int most_k = 32;
-  int block = 1;           // of the format that it writes, unless that is a whole row
-  int columns = 0;         // if it works by rows
-  int streamed_bytes = 0;  // for each element
-  int held_bytes = 0;
-  bool stores_f32 = false;
-  bool costly_scales = false;
-  bool nested = false;
-};
 
 std::pair<RowwiseTile, std::string_view> starting_tile(Op anchor, const Architecture& arch) {
   if (anchor == Op::GroupedQuantize || anchor == Op::GroupScales)
@@ -150,7 +102,7 @@ void share_out_rows(RowwiseTile& tile, const Demands& demands) {
 TileChoice choose_rowwise_tile(const ir::Graph& graph, const Segment& segment, bool small,
                                const Architecture& arch, const TileOverrides& overrides) {
   const Op anchor = segment.anchor ? graph[*segment.anchor].op : Op::Cast;
-  const Demands demands(graph, segment);
+  const Demands demands = demands_of(graph, segment);
   auto [tile, kind] = starting_tile(anchor, arch);
   std::string why = fmt::format("{}'s {} tile, {}", arch.name, kind,
                                 arch.measured ? "measured" : "derived from its bandwidth");
@@ -178,6 +130,12 @@ TileChoice choose_rowwise_tile(const ir::Graph& graph, const Segment& segment, b
     why += "; fitted to the rows";
   }
 
+  const RowwiseTile forced = overridden(tile, overrides);
+  if (std::int64_t{forced.m} * forced.warps < ceil_div(demands.columns, tile.k * kWarpSize)) {
+    // The row is streamed, in steps that are a power of two.
+    tile.m = device::next_power_of_two(tile.m);
+    tile.warps = device::next_power_of_two(tile.warps);
+  }
   tile = overridden(tile, overrides);
   if (!overrides.empty()) why += "; with forced fields";
   check_tile(tile, demands);

@@ -1,5 +1,6 @@
 // Brings the headers that only kernels include before the host's warnings and clang-tidy.
 #include "core/pointwise.cuh"
+#include "layout/passing_scales.cuh"
 #include "matmul/mma.cuh"
 #include "matmul/simt.cuh"
 #include "rowwise/gather.cuh"

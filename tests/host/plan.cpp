@@ -155,6 +155,11 @@ TEST_CASE("a forced choice is taken, or refused with the reason") {
   const Fusion large = builtins::quantize(nf4(4096), {DType::BF16, {4096, 4096}}, {});
   CHECK_EQ(kernels_of(large, {.arch = "sm_80", .rowwise_tile = {{"k", 8}}})[0]["tile"]["warps"],
            16);
+  Fusion norm;
+  norm.output("y", row_sum(norm.input("x", DType::BF16, {8192, 3840})));
+  for (const TileOverrides& tile : {TileOverrides{{"warps", 1}}, {{"m", 1}}}) {
+    CHECK_NOTHROW(kernels_of(norm, {.arch = "sm_80", .rowwise_tile = tile}));
+  }
   const Fusion two_bits = builtins::quantize(qint2(), {DType::BF16, {4, 128}}, {});
   CHECK_REFUSED(kernels_of(two_bits, {.arch = "sm_80", .rowwise_tile = {{"k", 8}}}),
                 "k (16 to 32)");
