@@ -85,7 +85,7 @@ void add_commands(CLI::App& app, Flags& flags) {
 int main(int argc, char** argv) {
   qfuse::cli::Flags flags;
   return qfuse::cli::exit_status_of("qfuse", argc, argv, [&](CLI::App& app, auto parse) {
-    app.description("Fused 4-bit kernels for NVIDIA GPUs, compiled at run time");
+    app.description("Fused low-bit kernels for NVIDIA GPUs, compiled at run time");
     app.set_version_flag("--version", QFUSE_VERSION);
     app.require_subcommand(0, 1);
     qfuse::cli::add_commands(app, flags);
