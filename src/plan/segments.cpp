@@ -239,7 +239,6 @@ class Segmenter {
                       .anchor = draft.anchor,
                       .loaded = {draft.loaded.begin(), draft.loaded.end()},
                       .computed = {draft.computed.begin(), draft.computed.end()},
-
                       .grouped = draft.grouped,
                       .by_rows = draft.by_rows};
       for (const NodeId root : draft.roots) {
