@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
+#include "formats/dtypes.hpp"
+
 namespace qfuse::codegen {
 namespace {
 
 using ir::Node;
 using ir::NodeId;
-
-constexpr std::int64_t kVectorBytes = 16;
 
 // Empty for a product of 1.
 std::string product(KernelWriter& writer, std::span<const Dim> dims) {

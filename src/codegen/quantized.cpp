@@ -1,7 +1,5 @@
 #include "codegen/quantized.hpp"
 
-#include <algorithm>
-
 #include "formats/dtypes.hpp"
 #include "formats/formats.hpp"
 #include "formats/offsets.hpp"
@@ -57,11 +55,10 @@ std::string global_scales(KernelWriter& writer, const ir::Node& quantized) {
 std::string scale_layout(KernelWriter& writer, const ir::Node& node) {
   const std::optional<Format>& format = node.type.format;
   if (format && format->layout == ScaleLayout::Linear) return "LinearScales{}";
-  const Shape& shape = writer.graph().unpadded_shape(node);
-  const std::int64_t columns = shape[1].constant / (format ? format->block : 1);
+  const std::int64_t columns = writer.graph().scale_columns(node);
   if (node.offsets) return fmt::format("SwizzledScales<{}, Groups>{{}}", columns);
   return fmt::format("SwizzledScales<{}, OneGroup>{{{{i32({})}}}}", columns,
-                     writer.extent(shape[0]));
+                     writer.extent(node.type.shape[0]));
 }
 
 std::string declare_groups(KernelWriter& writer) {

@@ -29,6 +29,9 @@ inline const DTypeInfo& info(DType dtype) { return kDTypes.at(static_cast<std::s
 
 constexpr std::int64_t kMaxElements = std::int64_t{1} << 40;
 
+// What kernels move in one load or store, and so what tensors and their rows are aligned to.
+constexpr std::size_t kVectorBytes = 16;
+
 // Refuses negative sizes and more than kMaxElements.
 std::int64_t element_count(const Extents& shape);
 

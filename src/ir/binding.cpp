@@ -80,7 +80,9 @@ struct Side {
     const std::optional<std::int64_t> gap = row_gap(tensor);
     if (gap == 0) return;
     const bool may_stride = graph.takes_row_stride(id);
-    if (may_stride && gap && (tensor.shape.back() + *gap) * size_of(tensor.dtype) % 16 == 0) return;
+    if (may_stride && gap &&
+        (tensor.shape.back() + *gap) * size_of(tensor.dtype) % kVectorBytes == 0)
+      return;
     fail("{} '{}' has strides {} for shape {}; {}", name, tensor.name, tensor.strides, tensor.shape,
          may_stride ? "its rows must be dense, and evenly spaced by a multiple of 16 bytes"
                     : "it must be dense and row-major");

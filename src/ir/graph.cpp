@@ -96,6 +96,10 @@ std::int64_t Graph::group_count(const Node& node) const {
          qfuse::info(node.convention).extra_entries();
 }
 
+std::int64_t Graph::scale_columns(const Node& node) const {
+  return unpadded_shape(node)[1].constant / (node.type.format ? node.type.format->block : 1);
+}
+
 DType Graph::dtype_of(Buffer buffer) const {
   const Type& type = nodes_[buffer.node].type;
   return type.format ? qfuse::dtype_of(*type.format, buffer.part) : type.dtype;

@@ -82,6 +82,9 @@ class Graph {
     return node.op == Op::GroupScales ? nodes_[node.operands[0]].type.shape : node.type.shape;
   }
 
+  // The scales in one row of a node whose scales are swizzled or grouped.
+  std::int64_t scale_columns(const Node& node) const;
+
   DType dtype_of(Buffer buffer) const;
   void shape_of(Buffer buffer, const Sizes& sizes, Extents& shape) const;
 

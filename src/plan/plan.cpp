@@ -27,8 +27,7 @@ std::int64_t padded_atoms(const ir::Graph& graph, const Segment& segment) {
   const ir::Node& anchor = graph[*segment.anchor];
   const std::optional<Format>& format = anchor.type.format;
   if (anchor.op != Op::GroupScales && (!format || format->layout == ScaleLayout::Linear)) return 0;
-  const std::int64_t columns = segment.shape[1].constant / (format ? format->block : 1);
-  return graph.group_count(anchor) * ceil_div(columns, device::kAtomColumns);
+  return graph.group_count(anchor) * ceil_div(graph.scale_columns(anchor), device::kAtomColumns);
 }
 
 struct BlockCounter {

@@ -66,9 +66,9 @@ class Evaluator {
     slot({id}).computed = HostTensor::from_floats(graph_[id].type.dtype, shape_of(id), values);
   }
 
-  ScalePlaces swizzled_places(const Node& node, std::int64_t block) {
-    const Extents shape = ir::resolve(graph_.unpadded_shape(node), sizes_);
-    ScalePlaces places(shape[0], shape[1] / block);
+  ScalePlaces swizzled_places(const Node& node) {
+    ScalePlaces places(ir::resolve(graph_.unpadded_shape(node)[0], sizes_),
+                       graph_.scale_columns(node));
     if (node.offsets) {
       places.split(tensor({*node.offsets}), optional_tensor(node.output_offsets), node.convention);
     }
@@ -78,7 +78,7 @@ class Evaluator {
   Encoding encoding_of(const Node& node) {
     Encoding encoding{*node.type.format, block_size(node.type)};
     if (encoding.format.layout != ScaleLayout::Linear) {
-      encoding.places = swizzled_places(node, encoding.block);
+      encoding.places = swizzled_places(node);
     }
     if (node.global_scale) encoding.global_scales = tensor({*node.global_scale}).to_floats();
     return encoding;
@@ -104,7 +104,7 @@ class Evaluator {
 
   void group_scales(NodeId id) {
     const HostTensor& linear = tensor({graph_[id].operands[0]});
-    const ScalePlaces places = swizzled_places(graph_[id], 1);
+    const ScalePlaces places = swizzled_places(graph_[id]);
     const std::span<std::byte> grouped = allocate({id}).bytes();
     for (std::int64_t i = 0; i < std::ssize(linear.bytes()); ++i) {
       if (const auto place = places.of_block(i)) grouped[place->offset] = linear.bytes()[i];

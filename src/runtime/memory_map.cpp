@@ -8,7 +8,6 @@
 namespace qfuse::runtime {
 namespace {
 
-constexpr std::size_t kVectorBytes = 16;
 constexpr std::size_t kTemporaryAlignment = 256;
 
 std::size_t temporary_bytes(const ir::Graph& graph, ir::Buffer buffer, const Sizes& sizes) {
