@@ -21,6 +21,9 @@ struct Cell {
   std::int64_t groups = 0;
 };
 
+inline bool is_matmul(const Cell& cell) { return cell.op.starts_with("matmul"); }
+inline bool has_format(const Cell& cell) { return cell.op != "matmul-unquantized"; }
+
 struct Times {
   double median_us;
   double p10_us;

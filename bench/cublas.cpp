@@ -1,5 +1,6 @@
 // cuBLAS is opened at run time, so that the benchmark builds and runs without it.
 #include <filesystem>
+#include <map>
 
 #include "baselines.hpp"
 #include "formats/dtypes.hpp"
@@ -70,9 +71,7 @@ const Cublas* open_cublas() {
   return nullptr;
 }
 
-}  // namespace
-
-std::optional<double> cublas_us(const Cell& cell) {
+std::optional<double> measure_cublas(const Cell& cell) {
   const runtime::DeviceScope scope(runtime::Device::get());
   static const Cublas* const cublas = open_cublas();
   if (cublas == nullptr) return {};
@@ -85,6 +84,15 @@ std::optional<double> cublas_us(const Cell& cell) {
     cublas->multiply(cell, x.data(), weights[copy], y.data(), stream);
   };
   return time_in_graph(copies, calls_for(bytes, cell.m), enqueue).median_us;
+}
+
+}  // namespace
+
+std::optional<double> cublas_us(const Cell& cell) {
+  static std::map<std::pair<DType, Extents>, std::optional<double>> measured;
+  const auto [entry, is_new] = measured.try_emplace({cell.dtype, {cell.m, cell.n, cell.k}});
+  if (is_new) entry->second = measure_cublas(cell);
+  return entry->second;
 }
 
 }  // namespace qfuse::bench

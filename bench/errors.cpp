@@ -14,9 +14,8 @@ namespace {
 constexpr std::int64_t kSampledWeightRows = 256;
 constexpr std::int64_t kSampledBands = 8;
 
-// Takes `taken` evenly spread pieces out of each of `runs` runs of `pieces` equal ones.
+// Takes `taken` evenly spread pieces out of each run of `pieces` equal ones.
 struct Sampling {
-  std::int64_t runs;
   std::int64_t pieces;
   std::int64_t taken;
 
@@ -32,8 +31,10 @@ struct Sampling {
 
   HostTensor of(const HostTensor& tensor, const TensorSpec& spec) const {
     HostTensor sampled(spec.dtype, spec.shape);
-    const std::size_t piece = tensor.bytes().size() / (runs * pieces);
-    for (std::int64_t i = 0; i < runs * taken; ++i) {
+    // A value that the epilogue adds has a run for each token, like the result.
+    const std::int64_t count = spec.name == "y" || spec.name == "skip" ? spec.shape[0] : 1;
+    const std::size_t piece = tensor.bytes().size() / (count * pieces);
+    for (std::int64_t i = 0; i < count * taken; ++i) {
       const std::int64_t from = i / taken * pieces + i % taken * (pieces - 1) / (taken - 1);
       std::ranges::copy(tensor.bytes().subspan(from * piece, piece), &sampled.bytes()[i * piece]);
     }
@@ -63,24 +64,24 @@ double whole_error(const Cell& cell, const HostTensors& inputs, HostTensors outp
 
 double error_of(const Cell& cell, const Workload& work, const HostTensors& outputs) {
   Cell small = cell;
-  Sampling inputs{};
-  Sampling results{};
+  Sampling sampling{};
   if (is_matmul(cell)) {
     small.n = kSampledWeightRows;
-    inputs = {1, cell.n, small.n};
-    results = {cell.m, cell.n, small.n};
+    sampling = {cell.n, small.n};
   } else {
     small.m = kSampledBands * device::kAtomRows;
-    inputs = results = {1, cell.m / device::kAtomRows, kSampledBands};
+    sampling = {cell.m / device::kAtomRows, kSampledBands};
   }
   const bool separable = cell.k % cell.format.block == 0 && !cell.format.nested &&
                          cell.groups == 0 && cell.op != "computed-scale-quantize" &&
-                         (is_matmul(cell) || cell.m % device::kAtomRows == 0);
-  if (!separable || inputs.pieces <= inputs.taken) return whole_error(cell, work.inputs, outputs);
+                         (is_matmul(cell) ? cell.format.layout == ScaleLayout::Linear
+                                          : cell.m % device::kAtomRows == 0);
+  if (!separable || sampling.pieces <= sampling.taken)
+    return whole_error(cell, work.inputs, outputs);
   const Fusion fusion = fusion_of(small);
   const ir::Graph& graph = fusion.graph();
-  return whole_error(small, inputs.of(work.inputs, graph, graph.input_ports()),
-                     results.of(outputs, graph, graph.output_ports()));
+  return whole_error(small, sampling.of(work.inputs, graph, graph.input_ports()),
+                     sampling.of(outputs, graph, graph.output_ports()));
 }
 
 double allowed_error(const Cell& cell) {

@@ -25,12 +25,23 @@ Value produce(Fusion& f, const Cell& cell) {
   return rms_norm(sum, f.input("norm_weight", cell.dtype, {cell.k}));
 }
 
+Value layer(Fusion& f, const Cell& cell) {
+  const Value x = f.input("x", cell.dtype, {cell.m, cell.k});
+  if (!has_format(cell)) return matmul(x, f.input("weight", cell.dtype, {cell.n, cell.k}));
+  const auto product = [&](const char* weight) {
+    return matmul(x, f.input(weight, cell.format, {cell.n, cell.k}), DType::F32);
+  };
+  const Value first = product("weight");
+  if (cell.op == "matmul-gated") return cast(silu(first) * product("up"), cell.dtype);
+  Value y = silu(first + f.input("bias", cell.dtype, {cell.n}));
+  if (cell.op == "matmul-bias-silu-residual") y = y + f.input("skip", cell.dtype, {cell.m, cell.n});
+  return cast(y, cell.dtype);
+}
+
 Fusion fused_case(const Cell& cell) {
   Fusion f;
   if (is_matmul(cell)) {
-    const Value x = f.input("x", cell.dtype, {cell.m, cell.k});
-    const Value product = matmul(x, f.input("weight", cell.format, {cell.n, cell.k}), DType::F32);
-    f.output("y", cast(silu(product + f.input("bias", cell.dtype, {cell.n})), cell.dtype));
+    f.output("y", layer(f, cell));
     return f;
   }
   const auto offsets = [&] { return f.input("input_offsets", DType::I32, {cell.groups}); };

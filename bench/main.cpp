@@ -66,7 +66,7 @@ void add_flags(CLI::App& app, Flags& flags) {
       ->check(CLI::IsMember(all_ops()));
   app.add_option("--format", selection.formats, cli::kFormatHelp)->delimiter(',');
   cli::add_format_flags(app, selection.format_flags);
-  cli::add_layout_flag(app, selection.format_flags);
+  cli::add_memory_format_flags(app, selection.format_flags);
   app.add_option("--dtype", selection.dtypes, "bf16, f16 or f32")->delimiter(',');
   const auto add_sizes = [&](const char* flag, SizeList& sizes, const char* help) {
     app.add_option(flag, sizes, help)->delimiter(',')->check(CLI::PositiveNumber);

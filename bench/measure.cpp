@@ -42,10 +42,11 @@ Result measure_kernels(const Cell& cell, const Workload& work, const CompileOpti
   const StagedWorkload staged(work, program.workspace_bytes());
   const auto enqueue = [&](int copy, Stream stream) { staged.enqueue(program, copy, stream); };
   const int calls = calls_for(work.read_bytes + work.written_bytes, is_matmul(cell) ? cell.m : 0);
-  return {.times = time_in_graph(staged.copies(), calls, enqueue),
-          .floor_us = floor_us(work.reads * work.read_bytes, work.written_bytes),
-          .cublas_us = is_matmul(cell) ? cublas_us(cell) : std::nullopt,
-          .error = error};
+  return {
+      .times = time_in_graph(staged.copies(), calls, enqueue),
+      .floor_us = floor_us(work.reads * work.read_bytes, work.written_bytes),
+      .cublas_us = is_matmul(cell) && cell.op != "matmul-gated" ? cublas_us(cell) : std::nullopt,
+      .error = error};
 }
 
 }  // namespace qfuse::bench

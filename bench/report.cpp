@@ -12,10 +12,14 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr const char* kRow = "{:<24}{:<34}{:<6}{:>6}{:>7}{:>7}{:>7}{:>11}{:>9}{:>7}{:>9}{:>9}\n";
+constexpr const char* kRow = "{:<27}{:<34}{:<6}{:>6}{:>7}{:>7}{:>7}{:>11}{:>9}{:>7}{:>9}{:>9}\n";
 
 Json or_null(std::optional<double> value) { return value ? Json(*value) : Json(); }
 Json or_null(std::int64_t size) { return size > 0 ? Json(size) : Json(); }
+
+std::string_view format_name(const Cell& cell) {
+  return has_format(cell) ? name_of(cell.format.kind) : name_of(cell.dtype);
+}
 
 std::string or_blank(const char* format, std::optional<double> value) {
   return value ? fmt::format(fmt::runtime(format), *value) : "";
@@ -37,28 +41,31 @@ void Report::add(const Cell& cell, const Result& result) {
   std::optional<double> share;
   if (result.floor_us && result.error) {
     share = 100 * *result.floor_us / result.times.median_us;
-    shares_of_floor_[fmt::format("{} {}{} {}", cell.op, name_of(cell.format.kind),
-                                 cell.format.nested ? " nested" : "", name_of(cell.dtype))]
+    // Past 16 tokens, reading the weights is no longer a matmul's only cost.
+    shares_of_floor_[fmt::format("{} {}{} {}{}", cell.op, format_name(cell),
+                                 cell.format.nested ? " nested" : "", name_of(cell.dtype),
+                                 is_matmul(cell) && cell.m > 16 ? ", M > 16" : "")]
         .push_back(*share);
   }
   Format shown = cell.format;
   shown.scale_dtype.reset();
-  fmt::print(kRow, cell.op, describe(shown), name_of(cell.dtype), cell.m, cell.n, cell.k,
-             cell.groups, or_blank("{:.2f}", result.times.median_us),
+  fmt::print(kRow, cell.op, has_format(cell) ? describe(shown) : "", name_of(cell.dtype), cell.m,
+             cell.n, cell.k, cell.groups, or_blank("{:.2f}", result.times.median_us),
              or_blank("{:.2f}", result.floor_us), or_blank("{:.0f}%", share),
              or_blank("{:.1f}", result.cublas_us), or_blank("{:.5f}", result.error));
   std::fflush(stdout);
   if (!jsonl_.is_open()) return;
   jsonl_ << Json{{"op", cell.op},
-                 {"format", name_of(cell.format.kind)},
+                 {"format", format_name(cell)},
                  {"dtype", name_of(cell.dtype)},
                  {"m", cell.m},
                  {"n", or_null(cell.n)},
                  {"k", cell.k},
                  {"groups", or_null(cell.groups)},
-                 {"block", cell.format.block},
+                 {"block", has_format(cell) ? Json(cell.format.block) : Json()},
                  {"nested", cell.format.nested},
                  {"symmetric", cell.format.symmetric},
+                 {"float_zero_points", cell.format.float_zero_points},
                  {"scale_layout",
                   name_of(cell.groups > 0 ? ScaleLayout::Grouped : cell.format.layout)},
                  {"median_us", result.times.median_us},

@@ -63,7 +63,9 @@ std::vector<Suite> suites_with_targets() {
     suites.push_back({op, usual, activations});
     suites.push_back({op, {swizzled[0]}, activations, {0}, {DType::BF16, DType::F16, DType::F32}});
   }
-  suites.push_back({"matmul", {nf4()}, layers, {0}, {DType::BF16}, {1, 4, 8, 16}});
+  const Formats four_and_two_bits{nf4(), fp4(), qint4(), nvfp4(), mxfp4(), qint2()};
+  suites.push_back({"matmul", four_and_two_bits, layers, {0}, {DType::BF16}, {1, 4, 8, 16, 32}});
+  suites.push_back({"matmul-bias-silu-residual", {nf4()}, layers, {0}, {DType::BF16}, {1, 16}});
   for (const char* const op : {"cold-compile", "warm-start", "host-launch"}) {
     suites.push_back({op, {nf4()}, {{4096, 4096}}, {0}, {DType::BF16}, {16}});
   }
@@ -78,8 +80,12 @@ std::vector<Suite> all_suites() {
   for (const char* const op : {"gather-quantize", "grouped-dequantize", "group-scales"}) {
     suites.push_back({op, {nvfp4()}, {{8192, 5120}}, {128}});
   }
-  suites.push_back(*std::ranges::find(suites, "matmul", &Suite::op));
-  suites.back().op = "matmul-bias-silu";
+  Suite layers = *std::ranges::find(suites, "matmul-bias-silu-residual", &Suite::op);
+  layers.tokens = {1, 4, 8, 16};
+  for (const char* const op : {"matmul-bias-silu", "matmul-gated", "matmul-unquantized"}) {
+    layers.op = op;
+    suites.push_back(layers);
+  }
   return suites;
 }
 

@@ -9,7 +9,8 @@ namespace {
 using runtime::address_of;
 using runtime::check;
 
-constexpr std::size_t kRotatedBytes = 256 << 20;  // five times an H100's L2
+// A matmul's weights leave L2 first, so its scales alone must be more than L2 holds.
+constexpr std::size_t kRotatedBytes = std::size_t{2} << 30;
 constexpr std::size_t kMostCopies = 4096;
 constexpr int kReplays = 7;
 

@@ -81,7 +81,7 @@ Workload workload_of(const Cell& cell) {
   Workload work{fusion_of(cell),
                 {},
                 {"global_scale", "weight.global_scale", "input_offsets", "bias", "norm_weight"}};
-  if (is_matmul(cell)) work.resident.insert({"x", "y"});
+  if (is_matmul(cell)) work.resident.insert({"x", "y", "skip", "up.global_scale"});
   const ir::Graph& graph = work.fusion.graph();
   for (const TensorSpec& spec : ir::specs_of(graph, graph.input_ports(), {})) {
     work.inputs.emplace(spec.name, random_input(spec, cell, work.inputs.size()));

@@ -20,6 +20,4 @@ struct Workload {
 Fusion fusion_of(const Cell& cell);
 Workload workload_of(const Cell& cell);
 
-inline bool is_matmul(const Cell& cell) { return cell.op.starts_with("matmul"); }
-
 }  // namespace qfuse::bench

@@ -1,7 +1,7 @@
 find_package(doctest 2.4 REQUIRED)
 set(skipped 77)
 
-add_library(test_support OBJECT support/harness.cpp support/checks.cpp)
+add_library(test_support OBJECT support/harness.cpp support/checks.cpp support/matmuls.cpp)
 target_include_directories(test_support PUBLIC .)
 target_compile_definitions(test_support PUBLIC QFUSE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                            DOCTEST_CONFIG_SUPER_FAST_ASSERTS)

@@ -33,6 +33,9 @@ struct Format {
   ScaleRule scale_rule = ScaleRule::RoundUp;  ///< MXFP4 and MXFP8
   /// INT4 and INT2. By default that of the tensor being quantized, and bf16 for an input.
   std::optional<DType> scale_dtype{};
+  bool float_zero_points = false;  ///< INT4 and INT2: they have the scales' dtype
+
+  bool operator==(const Format&) const = default;
 };
 
 /// bitsandbytes' formats. A block is a power of two from 32 to 4096 elements.
@@ -56,6 +59,9 @@ Format qint2(int block = 128);
 
 /// INT4 or INT2 without zero points.
 Format symmetric(Format format);
+
+/// INT4 or INT2 with zero points that need not be whole, as in HQQ.
+Format with_float_zero_points(Format format);
 
 /// Without `block`, the format's usual one.
 Format format_named(std::string_view name, std::optional<int> block = {});

@@ -92,5 +92,6 @@ Value preprocess_grouped_scales(const Value& scales, const Value& offsets,
 
 /// x [..., K] times the transpose of weight [N, K]. The result has x's dtype by default.
 Value matmul(const Value& x, const Quantized& weight, std::optional<DType> dtype = {});
+Value matmul(const Value& x, const Value& weight, std::optional<DType> dtype = {});
 
 }  // namespace qfuse

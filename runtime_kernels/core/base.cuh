@@ -35,6 +35,11 @@ struct Array {
   QFUSE_CONSTEXPR const T& operator[](int i) const { return items[i]; }
 };
 
+template <class T, class... More>
+QFUSE_CONSTEXPR Array<T, 1 + sizeof...(More)> array_of(T first, More... more) {
+  return {{first, more...}};
+}
+
 // Words that move in one load or store.
 template <int Count>
 struct alignas(Count < 4 ? 4 * Count : 16) Words : Array<u32, Count> {};
@@ -58,6 +63,8 @@ template <class T, class U>
 QFUSE_CONSTEXPR T round_up(T value, U multiple) {
   return ceil_div(value, multiple) * multiple;
 }
+
+QFUSE_CONSTEXPR int common_divisor(int a, int b) { return b == 0 ? a : common_divisor(b, a % b); }
 
 QFUSE_CONSTEXPR int next_power_of_two(int value) {
   int power = 1;

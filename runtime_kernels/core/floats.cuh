@@ -21,6 +21,8 @@ QFUSE_DEVICE float div_by_positive(float a, float b) {
 struct BF16 {
   u16 bits;
   static constexpr bool kIsBf16 = true;
+  static constexpr int kMantissaBits = 7;
+  static constexpr u16 kOne = 0x3F80;
   static constexpr float kEpsilon = 0x1p-7F;
   static QFUSE_DEVICE u32 pack(float low, float high) { return pack_bf16_pair(low, high); }
   static QFUSE_DEVICE float unpack(u32 pair, int half) {
@@ -32,6 +34,8 @@ struct BF16 {
 struct F16 {
   u16 bits;
   static constexpr bool kIsBf16 = false;
+  static constexpr int kMantissaBits = 10;
+  static constexpr u16 kOne = 0x3C00;
   static constexpr float kEpsilon = 0x1p-10F;
   static QFUSE_DEVICE u32 pack(float low, float high) { return pack_f16_pair(low, high); }
   static QFUSE_DEVICE float unpack(u32 pair, int half) {

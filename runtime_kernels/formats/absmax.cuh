@@ -42,7 +42,12 @@ QFUSE_CONSTEXPR int element_of_nibble(int i) { return (kNibbles - 1 - i) ^ 1; }
 
 struct Nf4Code : PlainCode<4> {
   static constexpr bool kFirstInHighNibble = true;
-  static constexpr float kExactMultiple = 1.0F;
+
+  // The values are not exact in 16 bits, and a bias in their rounding would add up over activations
+  // of one sign. A search found these multiples, at which it vanishes for normal, uniform and
+  // heavy-tailed weights.
+  template <class Float>
+  static constexpr float kTableMultiple = Float::kIsBf16 ? 1.286949F : 1.312237F;
 
   static QFUSE_CONSTEXPR Array<float, 16> values() {
     return {{-1.0F, -0.6961928009986877F, -0.5250730514526367F, -0.39491748809814453F,
@@ -77,7 +82,9 @@ struct Nf4Code : PlainCode<4> {
 // Sign and magnitude. It is not E2M1: the smallest step and the bit order differ.
 struct Fp4Code : PlainCode<4> {
   static constexpr bool kFirstInHighNibble = true;
-  static constexpr float kExactMultiple = 12.0F;  // makes every value exact in 16 bits
+
+  template <class Float>
+  static constexpr float kTableMultiple = 12.0F;  // makes every value exact in 16 bits
 
   static QFUSE_CONSTEXPR Array<float, 16> values() {
     Array<float, 16> all{

@@ -3,7 +3,8 @@
 //   Code           the element: kBits, kFirstInHighNibble, cells(), encode(), and up to four bits
 //                  values(), else decode()
 //   Scale          how a block's scale is stored
-//   kHasZeroPoint  whether a block also stores the code that stands for zero
+//   kHasZeroPoint  whether a block also stores the code that stands for zero: a ZeroPoint, which
+//                  is a byte or a float. zero_value() gives the value of that code
 //   scaling()      a block's Peaks and the global scale -> BlockScaling
 //   step()         a stored scale and the global scale -> what an element's value is multiplied by
 //   decode()       an element's value and its step -> the number it stands for
@@ -51,16 +52,17 @@ class PeakFinder {
   u32 negative_ = kSignBit;
 };
 
-template <class Scale, class Factor = float>
+template <class Scale, class Factor = float, class ZeroPoint = u8>
 struct BlockScaling {
   Scale stored;
   Factor factor;  // takes an input to the range of the codes
   u32 code_mask;  // zero where the codes would be meaningless
-  u8 zero_point = 0;
+  ZeroPoint zero_point{};
 };
 
 // What most formats have in common.
 struct PlainScaling {
+  using ZeroPoint = u8;
   static constexpr bool kHasZeroPoint = false;
   static QFUSE_DEVICE float decode(float value, float step) { return mul_rn(value, step); }
 };
@@ -106,10 +108,10 @@ struct CodeValues {
 
 // The number that a code stands for.
 template <class Format, class Values>
-QFUSE_DEVICE float decoded(int code, [[maybe_unused]] u8 zero_point, float step,
-                           const Values& values) {
+QFUSE_DEVICE float decoded(int code, [[maybe_unused]] typename Format::ZeroPoint zero_point,
+                           float step, const Values& values) {
   if constexpr (Format::kHasZeroPoint) {
-    return Format::decode(add_rn(values[code], -Format::Code::value(zero_point)), step);
+    return Format::decode(add_rn(values[code], -Format::zero_value(zero_point)), step);
   } else {
     return Format::decode(values[code], step);
   }

@@ -99,6 +99,26 @@ struct IntScaling : PlainScaling {
   }
 
   static QFUSE_DEVICE float step(Scale scale, float /*global*/) { return widen(scale); }
+  static QFUSE_DEVICE float zero_value(u8 zero_point) { return Code::value(zero_point); }
+};
+
+// The zero point need not be whole, as in HQQ. It has the scale's type.
+template <class ElementCode, class Float>
+struct FloatZeroScaling : IntScaling<ElementCode, Float, true> {
+  using ZeroPoint = Float;
+
+  static QFUSE_DEVICE BlockScaling<Float, IntFactor<true>, Float> scaling(Peaks peaks,
+                                                                          float global) {
+    const auto whole = IntScaling<ElementCode, Float, true>::scaling(peaks, global);
+    const float scale = widen(whole.stored);
+    const Float zero_point =
+        narrow<Float>(whole.code_mask == 0 ? 0.0F : div_by_positive(peaks.down, scale));
+    return {whole.stored, {scale, zero_value(zero_point)}, whole.code_mask, zero_point};
+  }
+
+  static QFUSE_DEVICE float zero_value(Float zero_point) {
+    return add_rn(widen(zero_point), -ElementCode::kBias);
+  }
 };
 
 }  // namespace qfuse::device

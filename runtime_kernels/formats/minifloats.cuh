@@ -42,16 +42,28 @@ struct E4m3Code : PlainCode<8> {
 
   static QFUSE_DEVICE float decode(u8 code) {
 #ifdef QFUSE_HAS_E4M3_CONVERSIONS
-    return widen_e4m3(code);
+    return F16::unpack(e4m3_pair_to_f16(code), 0);
 #else
     if ((code & 0x7FU) == kNan) return from_bits(kNanBits);
     return mul_rn(from_bits((code & 0x80U) << 24 | (code & 0x7FU) << 20), 0x1p120F);
 #endif
   }
+
+  // Every value is exact in both 16-bit types.
+  template <class Float>
+  static QFUSE_DEVICE u32 decode_pair(u16 codes) {
+#ifdef QFUSE_HAS_E4M3_CONVERSIONS
+    const u32 pair = e4m3_pair_to_f16(codes);
+    return Float::kIsBf16 ? Float::pack(F16::unpack(pair, 0), F16::unpack(pair, 1)) : pair;
+#else
+    return Float::pack(decode(static_cast<u8>(codes)), decode(static_cast<u8>(codes >> 8)));
+#endif
+  }
 };
 
 struct E2m1Code : PlainCode<4> {
-  static constexpr float kExactMultiple = 1.0F;
+  template <class Float>
+  static constexpr float kTableMultiple = 1.0F;
   static constexpr float kLargest = 6.0F;
   static constexpr int kLargestExponent = 2;
 

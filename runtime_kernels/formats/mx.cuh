@@ -31,7 +31,9 @@ struct MxScaling : PlainScaling {
   }
 
   static QFUSE_DEVICE float step(Scale scale, float /*global*/) {
-    return from_bits(scale == kNan ? kNanBits : greater(u32{scale} << 23, u32{kSmallestScaleBits}));
+    // The shift makes 255 infinite, and the product makes that NaN.
+    const float power = from_bits(greater(u32{scale} << 23, u32{kSmallestScaleBits}));
+    return fma_rn(power, 0.0F, power);
   }
 };
 

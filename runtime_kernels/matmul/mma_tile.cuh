@@ -7,42 +7,76 @@ namespace qfuse::device {
 
 inline constexpr int kMmaRows = 16;   // weight rows in one instruction
 inline constexpr int kMmaTokens = 8;  // tokens in one instruction
-inline constexpr int kPieceK = 32;    // weights in the 16 bytes that move together
-inline constexpr int kVectorK = 8;    // activations in 16 bytes
+inline constexpr int kLeastSpanK = 32;
+inline constexpr int kLineK = kLineBytes / 2;  // activations in a line
+inline constexpr int kPanelWindow = 8;  // bytes; unaligned rows of scales are copied in such pieces
 inline constexpr int kPairTableBytes = 256 * kWarpSize * 4;
 
-struct MmaTile {
-  int m;           // tokens per thread block
-  int n;           // the most weight rows per thread block
-  int k;           // depth of one pipeline stage
-  int warps_n;     // warps that split the rows
-  int warps_k;     // warps that split a stage's depth
-  int stages;      // stages in shared memory
-  int split_k;     // thread blocks, in one cluster, that split K
-  int blocks_n;    // thread blocks that share the N rows evenly
-  int scale_k;     // depth that is summed before a scale is applied: 32 or 64
-  int prefetch_k;  // depth requested into L2 while earlier kernels still run
-  int lead_steps;  // how long before its last stage a block lets the next kernel start
+// The depth that a warp reads at once, for weights of this depth.
+QFUSE_CONSTEXPR int run_depth(int depth) { return depth % kLineK == 0 ? kLineK : kLeastSpanK; }
 
-  QFUSE_CONSTEXPR int threads() const { return warps_n * warps_k * kWarpSize; }
-  QFUSE_CONSTEXPR int row_tiles() const { return n / warps_n / kMmaRows; }
+// What a tile's sizes need to know of the weights.
+struct MmaWeights {
+  int count;  // matrices that multiply the same x
+  int bits;
+  int table_bytes;
+  int scale_bytes;       // 0 without scales
+  int zero_point_bytes;  // 0 without zero points
+  int column_k;          // depth that shares one scale in shared memory
+};
+
+struct MmaTile {
+  int m;              // tokens per thread block
+  int n;              // the most weight rows per thread block, of each matrix
+  int k;              // depth of one pipeline stage
+  int warps_n;        // warps that split the rows
+  int warps_k;        // warps that split a stage's depth
+  int stages;         // stages in shared memory
+  int split_k;        // thread blocks, in one cluster, that split K
+  int blocks_n;       // thread blocks that share the N rows evenly
+  int scale_k;        // depth that is summed before a scale is applied
+  int panel_steps;    // stages whose scales are loaded together
+  int prefetch_k;     // depth requested into L2 while earlier kernels still run
+  int blocks_per_sm;  // thread blocks that an SM holds, of this kernel or the next
+  int tma;            // 1 if the copy engine fills the stages, 0 if cp.async does
+  MmaWeights weights;
+
+  QFUSE_CONSTEXPR int multiplying_threads() const { return warps_n * warps_k * kWarpSize; }
+  QFUSE_CONSTEXPR int filling_threads() const { return (tma != 0 ? 1 : 4) * kWarpSize; }
+  QFUSE_CONSTEXPR int threads() const { return multiplying_threads() + filling_threads(); }
+
+  QFUSE_CONSTEXPR int rows() const { return n * weights.count; }
+  QFUSE_CONSTEXPR int row_tiles() const { return ceil_div(rows() / kMmaRows, warps_n); }
   QFUSE_CONSTEXPR int token_tiles() const { return ceil_div(m, kMmaTokens); }
   QFUSE_CONSTEXPR int warp_k() const { return k / warps_k; }
   QFUSE_CONSTEXPR int steps(int depth) const { return ceil_div(ceil_div(depth, k), split_k); }
 
-  // Both strides are padded to spread a warp's accesses over the banks.
-  QFUSE_CONSTEXPR int scale_stride() const { return n + 8; }
-  QFUSE_CONSTEXPR int sum_stride() const { return n + 4; }
-
+  QFUSE_CONSTEXPR int weight_lines() const { return k * weights.bits / 8 / kLineBytes; }
+  QFUSE_CONSTEXPR int activation_lines() const { return k / kLineK; }
   QFUSE_CONSTEXPR int stage_bytes() const {
-    return round_up(n * k / 2 + m * k * 2 + k / scale_k * scale_stride() * 4, 128);
+    return (rows() * weight_lines() + m * activation_lines()) * kLineBytes;
   }
 
-  // The warps' sums reuse the stages, and the cluster's sums the pair table.
-  QFUSE_CONSTEXPR int warp_sum_bytes() const { return warps_k * m * sum_stride() * 4; }
-  QFUSE_CONSTEXPR int cluster_sum_bytes() const { return m * n * 4; }
-  QFUSE_CONSTEXPR int shared_bytes() const {
-    return kPairTableBytes + greater(stages * stage_bytes(), warp_sum_bytes());
+  // Pitches are padded to spread a warp's accesses over the banks.
+  QFUSE_CONSTEXPR int panel_columns() const { return ceil_div(panel_steps * k, weights.column_k); }
+  QFUSE_CONSTEXPR int panel_pitch(int bytes) const {
+    return bytes == 0 ? 0 : round_up(panel_columns() * bytes + kPanelWindow - 1, 16) | 16;
+  }
+  QFUSE_CONSTEXPR int panel_bytes() const {
+    return rows() * (panel_pitch(weights.scale_bytes) + panel_pitch(weights.zero_point_bytes));
+  }
+  QFUSE_CONSTEXPR int panels(int depth) const { return steps(depth) > panel_steps ? 2 : 1; }
+  QFUSE_CONSTEXPR int sum_pitch() const { return rows() + 4; }
+
+  // Shared memory holds the table, the stages and the panels; then the sums, in their place.
+  QFUSE_CONSTEXPR int panel_offset() const { return weights.table_bytes + stages * stage_bytes(); }
+  QFUSE_CONSTEXPR int inbox_offset() const { return warps_k * m * sum_pitch() * 4; }
+  QFUSE_CONSTEXPR int barrier_offset(int depth) const {
+    return greater(panel_offset() + panels(depth) * panel_bytes(),
+                   inbox_offset() + (split_k > 1 ? m * rows() * 4 : 0));
+  }
+  QFUSE_CONSTEXPR int shared_bytes(int depth) const {
+    return barrier_offset(depth) + (2 * stages + 1) * 8;
   }
 };
 

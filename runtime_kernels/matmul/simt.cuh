@@ -1,77 +1,160 @@
-// x W^T on the fp32 cores, for what tensor cores cannot take: f32 activations, any K, any format.
+// x W^T on the fp32 cores, for what tensor cores cannot take: f32 operands, and any K.
 #pragma once
 
 #include "rowwise/quantized_view.cuh"
 
 namespace qfuse::device {
 
-// Config: kN, kK, kTokens (per thread block) and kWarps. Each warp takes one row of weights.
+// Reads plain weights as a QuantizedView reads quantized ones.
+template <class T>
+struct FloatView {
+  const T* data;
+
+  template <int Size>
+  struct Loaded {
+    Stored<T, Size> stored;
+    QFUSE_DEVICE const Stored<T, Size>& decode() const { return stored; }
+  };
+
+  QFUSE_DEVICE float operator[](u64 index) const { return widen(data[index]); }
+
+  template <class C>
+  QFUSE_DEVICE Loaded<C::kSize> load(C chunk) const {
+    return {load_consecutive(data, chunk, SameIndex{})};
+  }
+};
+
+// Config: kN, kK, kTokens (per thread block), kWarps and kWarpRows. Lanes split K.
 template <class Config>
 class SimtMatmul {
  public:
-  // Calls epilogue(token, row, product) once for each output.
-  template <class Activation, class Weights, class Epilogue>
-  static QFUSE_DEVICE void run(const Activation* x, const Weights& weights, i64 tokens,
+  // Calls epilogue(token, row, products, fetch(token, row)) once for each output, with a product
+  // for each of the matrices.
+  template <class Activation, class View, int Matrices, class Fetch, class Epilogue>
+  static QFUSE_DEVICE void run(const Activation* x, i64 x_row_gap,
+                               const Array<View, Matrices>& matrices, i64 tokens, Fetch fetch,
                                Epilogue epilogue) {
-    constexpr u32 kRowBlocks = ceil_div(Config::kN, Config::kWarps);
-    const int row = static_cast<int>(block_index() % kRowBlocks) * Config::kWarps + warp_index();
+    constexpr u32 kRowBlocks = ceil_div(Config::kN, Config::kWarps * kRows);
+    const auto warp = static_cast<int>(block_index() % kRowBlocks) * Config::kWarps + warp_index();
     const i64 first_token = i64{block_index() / kRowBlocks} * kTokens;
-    const auto live_tokens = static_cast<int>(lesser<i64>(tokens - first_token, kTokens));
-    if (row >= Config::kN) return;
+    const i64 pitch = Config::kK + x_row_gap;
+    const Part<Activation> part{x + first_token * pitch, pitch,
+                                static_cast<int>(lesser<i64>(tokens - first_token, kTokens)),
+                                warp * kRows};
+    if (part.first_row >= Config::kN) return;
 
-    Array<float, kTokens> sums{};
-    const auto add_chunk = [&](auto chunk) {
-      const Array<float, kChunk> decoded = load_weights(weights, row, chunk);
-      QFUSE_UNROLL
-      for (int token = 0; token < kTokens; ++token) {
-        if (token >= live_tokens) break;
-        const auto values = load_activations(x + (first_token + token) * Config::kK, chunk);
-        QFUSE_UNROLL
-        for (int i = 0; i < kChunk; ++i) {
-          if (chunk.has(i)) sums[token] = fma_rn(values[i], decoded[i], sums[token]);
-        }
-      }
-    };
-    constexpr int kWholeK = Config::kK / kPass * kPass;
-    for (int k = 0; k < kWholeK; k += kPass)
-      add_chunk(Chunk<kChunk, Fit::Whole>{k + lane_index() * kChunk, kChunk});
-    if constexpr (kWholeK < Config::kK) {
-      const int k = kWholeK + lane_index() * kChunk;
-      add_chunk(Chunk<kChunk, Fit::Ragged>::at(k, Config::kK - k));
-    }
-
-    float mine = 0.0F;
+    Array<Array<float, Matrices>, kRows> products;
     QFUSE_UNROLL
-    for (int token = 0; token < kTokens; ++token) {
-      const float sum = reduce_lanes<kWarpSize>(sums[token], add_rn);
-      if (lane_index() == token) mine = sum;
+    for (int matrix = 0; matrix < Matrices; ++matrix) {
+      const Array<float, kRows> sums = kTokens <= 4 && part.tokens == 1
+                                           ? multiply<1>(part, matrices[matrix])
+                                           : multiply<kTokens>(part, matrices[matrix]);
+      QFUSE_UNROLL
+      for (int row = 0; row < kRows; ++row) products[row][matrix] = sums[row];
     }
-    if (lane_index() < live_tokens) epilogue(first_token + lane_index(), row, mine);
+    const i64 token = first_token + lane_index();
+    QFUSE_UNROLL
+    for (int i = 0; i < kRows; ++i) {
+      const int row = part.first_row + i;
+      if (lane_index() < part.tokens && row < Config::kN) {
+        epilogue(token, row, products[i], fetch(token, row));
+      }
+    }
   }
 
  private:
   static constexpr int kTokens = Config::kTokens;
+  static constexpr int kRows = Config::kWarpRows;
 
   // With any other K, rows start in the middle of words, and lanes take single elements.
   static constexpr int kChunk = Config::kK % 8 == 0 ? 8 : 1;
   static constexpr int kPass = kWarpSize * kChunk;
+  static constexpr int kPassesTogether = kTokens > 4 ? 1 : ceil_div(4, kRows) * 2;
 
-  template <class Weights, class C>
-  static QFUSE_DEVICE Array<float, kChunk> load_weights(const Weights& weights, int row, C chunk) {
-    chunk.first += i64{row} * Config::kK;
-    if constexpr (kChunk == 1) {
-      return weights.gather(chunk, SameIndex{});
-    } else {
-      return weights.load(chunk).decode();
+  template <int Tokens>
+  using Sums = Array<Array<float, Tokens>, kRows>;
+
+  // What one warp multiplies.
+  template <class Activation>
+  struct Part {
+    const Activation* x;
+    i64 pitch;
+    int tokens;
+    int first_row;
+  };
+
+  // Lane t gets the products of token t.
+  template <int Tokens, class Activation, class View>
+  static QFUSE_DEVICE Array<float, kRows> multiply(const Part<Activation>& part,
+                                                   const View& weights) {
+    Sums<Tokens> sums{};
+    constexpr int kWholeK = Config::kK / (kPassesTogether * kPass) * (kPassesTogether * kPass);
+    QFUSE_NO_UNROLL
+    for (int k = 0; k < kWholeK; k += kPassesTogether * kPass) {
+      add_passes<kPassesTogether, Fit::Whole>(sums, part, weights, k);
+    }
+    QFUSE_NO_UNROLL
+    for (int k = kWholeK; k < Config::kK; k += kPass) {
+      add_passes<1, Fit::WholeOrNone>(sums, part, weights, k);
+    }
+    Array<float, kRows> products{};
+    QFUSE_UNROLL
+    for (int i = 0; i < kRows * Tokens; ++i) {
+      const float sum = reduce_lanes<kWarpSize>(sums[i / Tokens][i % Tokens], add_rn);
+      if (lane_index() == i % Tokens) products[i / Tokens] = sum;
+    }
+    return products;
+  }
+
+  // All weights are requested before the first is decoded.
+  template <int Passes, Fit ChunkFit, int Tokens, class Activation, class View>
+  static QFUSE_DEVICE void add_passes(Sums<Tokens>& sums, const Part<Activation>& part,
+                                      const View& weights, int first_k) {
+    const auto chunk_of = [&](int pass, i64 row_start) {
+      const int k = first_k + pass * kPass + lane_index() * kChunk;
+      return Chunk<kChunk, ChunkFit>::at(row_start + k, Config::kK - k);
+    };
+    Array<decltype(load(weights, chunk_of(0, 0))), Passes * kRows> loaded;
+    QFUSE_UNROLL
+    for (int i = 0; i < Passes * kRows; ++i) {
+      const i64 row = lesser(part.first_row + i % kRows, Config::kN - 1);
+      loaded[i] = load(weights, chunk_of(i / kRows, row * Config::kK));
+    }
+    QFUSE_UNROLL
+    for (int pass = 0; pass < Passes; ++pass) {
+      Array<Array<float, kChunk>, kRows> decoded;
+      QFUSE_UNROLL
+      for (int row = 0; row < kRows; ++row) {
+        const auto values = loaded[pass * kRows + row].decode();
+        QFUSE_UNROLL
+        for (int i = 0; i < kChunk; ++i) decoded[row][i] = values[i];
+      }
+      if (!chunk_of(pass, 0).has(0)) continue;
+      // Tokens that do not exist repeat the last, so that no branch keeps the loads apart.
+      QFUSE_UNROLL
+      for (int token = 0; token < Tokens; ++token) {
+        const auto chunk = chunk_of(pass, lesser(token, part.tokens - 1) * part.pitch);
+        const auto x = load(FloatView<Activation>{part.x}, chunk).decode();
+        QFUSE_UNROLL
+        for (int i = 0; i < kRows * kChunk; ++i) {
+          float& sum = sums[i / kChunk][token];
+          sum = fma_rn(x[i % kChunk], decoded[i / kChunk][i % kChunk], sum);
+        }
+      }
     }
   }
 
-  template <class Activation, class C>
-  static QFUSE_DEVICE auto load_activations(const Activation* token, C chunk) {
+  struct Single {
+    float value;
+    QFUSE_DEVICE Array<float, 1> decode() const { return {{value}}; }
+  };
+
+  template <class View, class C>
+  static QFUSE_DEVICE auto load(const View& view, C chunk) {
     if constexpr (kChunk == 1) {
-      return load_repeated(token, chunk, SameIndex{});
+      return Single{chunk.has(0) ? view[chunk.first] : 0.0F};
     } else {
-      return load_consecutive(token, chunk, SameIndex{});
+      return view.load(chunk);
     }
   }
 };

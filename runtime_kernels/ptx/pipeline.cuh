@@ -1,4 +1,4 @@
-// Asynchronous copies, tensor cores and clusters. The tests' emulator has a twin of this file.
+// Asynchronous copies, their barriers, and clusters. The tests' emulator has a twin of this file.
 #pragma once
 
 #include "core/base.cuh"
@@ -9,86 +9,151 @@ QFUSE_DEVICE u32 shared_address(const void* pointer) {
   return static_cast<u32>(__cvta_generic_to_shared(pointer));
 }
 
-// These take their condition as a predicate. Behind a branch, the compiler would move the address
-// arithmetic there too, and repeat it for every copy.
-QFUSE_DEVICE void copy_async_16_if(bool wanted, void* shared, const void* global) {
-  asm volatile(
-      "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }"
-      :
-      : "r"(shared_address(shared)), "l"(global), "r"(u32{wanted})
-      : "memory");
+// The condition is a predicate. Behind a branch, the compiler would move the address arithmetic
+// there too, and repeat it for every copy.
+template <int Bytes>
+QFUSE_DEVICE void copy_async_if(bool wanted, void* shared, const void* global) {
+  if constexpr (Bytes == 16) {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }"
+        :
+        : "r"(shared_address(shared)), "l"(global), "r"(u32{wanted})
+        : "memory");
+  } else {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], %3; }"
+        :
+        : "r"(shared_address(shared)), "l"(global), "r"(u32{wanted}), "n"(Bytes)
+        : "memory");
+  }
 }
 
-QFUSE_DEVICE void copy_async_4_if(bool wanted, void* shared, const void* global) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], 4; }"
-               :
-               : "r"(shared_address(shared)), "l"(global), "r"(u32{wanted})
+QFUSE_DEVICE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// Lies in shared memory. A phase ends when all arrivals, and all bytes that they announced, are in.
+struct Barrier {
+  u64 state;
+};
+
+QFUSE_DEVICE void init_barrier(Barrier& barrier, u32 arrivals) {
+  asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(shared_address(&barrier)), "r"(arrivals)
                : "memory");
 }
 
-QFUSE_DEVICE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+// Lets the copy engine and the rest of the cluster see new barriers.
+QFUSE_DEVICE void publish_barriers() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+#endif
+}
 
-template <int PendingGroups>
-QFUSE_DEVICE void wait_for_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(PendingGroups) : "memory");
+QFUSE_DEVICE void arrive(Barrier& barrier) {
+  asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(&barrier)) : "memory");
+}
+
+QFUSE_DEVICE void arrive_after_copies(Barrier& barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(shared_address(&barrier))
+               : "memory");
+}
+
+#if __CUDA_ARCH__ >= 900
+#define QFUSE_BARRIER_TEST "mbarrier.try_wait"
+#else
+#define QFUSE_BARRIER_TEST "mbarrier.test_wait"
+#endif
+
+// Waits for the end of the phase with this parity. The one before a new barrier's first is odd.
+QFUSE_DEVICE void wait_for_phase(Barrier& barrier, u32 parity) {
+  asm volatile("{ .reg .pred p; again: " QFUSE_BARRIER_TEST
+               ".parity.shared.b64 p, [%0], %1; @!p bra again; }"
+               :
+               : "r"(shared_address(&barrier)), "r"(parity)
+               : "memory");
+}
+
+// The rest needs sm_90. Plans for older GPUs never reach it.
+
+QFUSE_DEVICE void arrive_expecting(Barrier& barrier, u32 bytes) {
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(&barrier)),
+               "r"(bytes)
+               : "memory");
+}
+
+// The driver's description of a tensor as (byte in a line, row, line), and of the box to copy.
+struct alignas(64) TensorMap {
+  u64 words[16];
+};
+
+QFUSE_DEVICE void prefetch_map(const TensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
+
+// sm_120 takes a slow path for a target that may lie in another block. Hopper's first compilers
+// know no other kind.
+#if __CUDA_ARCH__ >= 1000
+#define QFUSE_BOX_TARGET "shared::cta"
+#else
+#define QFUSE_BOX_TARGET "shared::cluster"
+#endif
+
+#define QFUSE_COPY_BOX(hint, policy_operand, policy)                                     \
+  asm volatile("cp.async.bulk.tensor.3d." QFUSE_BOX_TARGET                               \
+               ".global.mbarrier::complete_tx::bytes" hint                               \
+               " [%0], [%1, {%2, %3, %4}], [%5]" policy_operand ";"                      \
+               :                                                                         \
+               : "r"(shared_address(shared)), "l"(&map), "r"(byte), "r"(row), "r"(line), \
+                 "r"(shared_address(&barrier)), "l"(policy)                              \
+               : "memory")
+
+// What lies outside the tensor arrives as zeros. A box that is `Streamed` leaves L2 first. Any
+// policy at all, even the normal one, is slow for lines that many SMs read at once.
+template <bool Streamed>
+QFUSE_DEVICE void copy_box(void* shared, const TensorMap& map, int byte, int row, int line,
+                           Barrier& barrier) {
+  if constexpr (Streamed) {
+    u64 policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+    QFUSE_COPY_BOX(".L2::cache_hint", ", %6", policy);
+  } else {
+    QFUSE_COPY_BOX("", "", u64{0});
+  }
+}
+
+QFUSE_DEVICE void prefetch_box(const TensorMap& map, int byte, int row, int line) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
+               "r"(byte), "r"(row), "r"(line));
 }
 
 // L2 is coherent, so this is safe even while an earlier kernel still writes the data.
 // The address and the size are multiples of 16.
-QFUSE_DEVICE void prefetch_to_l2([[maybe_unused]] const void* global, [[maybe_unused]] u32 bytes) {
-#if __CUDA_ARCH__ >= 900
+QFUSE_DEVICE void prefetch_to_l2(const void* global, u32 bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
-#endif
 }
 
-// Lanes 8i to 8i + 7 name the 16-byte rows of matrix i. Lane 4g + t gets word t of each row g.
-template <int Count>
-QFUSE_DEVICE Array<u32, Count> load_matrices(const void* shared_row) {
-  Array<u32, Count> words;
-  if constexpr (Count == 2) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
-                 : "=r"(words[0]), "=r"(words[1])
-                 : "r"(shared_address(shared_row)));
-  } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                 : "r"(shared_address(shared_row)));
-  }
-  return words;
-}
-
-#define QFUSE_MMA_16X8X16(type)                                              \
-  asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                 \
-      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
-
-QFUSE_DEVICE void mma_bf16(Array<float, 4>& sums, const Array<u32, 4>& a, u32 b0, u32 b1) {
-  QFUSE_MMA_16X8X16("bf16");
-}
-
-QFUSE_DEVICE void mma_f16(Array<float, 4>& sums, const Array<u32, 4>& a, u32 b0, u32 b1) {
-  QFUSE_MMA_16X8X16("f16");
-}
-
-// Clusters need sm_90; plans for older GPUs never reach these.
-QFUSE_DEVICE void arrive_at_cluster_barrier_relaxed() {
-  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
-}
-
+// Threads that have ended do not count.
 QFUSE_DEVICE void arrive_at_cluster_barrier() {
-  asm volatile("barrier.cluster.arrive;" ::: "memory");
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
 }
 
 QFUSE_DEVICE void wait_at_cluster_barrier() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-// Stores to the place that `shared` has in block `rank` of this cluster.
-QFUSE_DEVICE void store_in_peer(float* shared, int rank, float value) {
+QFUSE_DEVICE u32 address_in_peer(const void* shared, int rank) {
   u32 remote;
   asm("mapa.shared::cluster.u32 %0, %1, %2;"
       : "=r"(remote)
       : "r"(shared_address(shared)), "r"(rank));
-  asm volatile("st.shared::cluster.f32 [%0], %1;" ::"r"(remote), "f"(value) : "memory");
+  return remote;
+}
+
+// Stores to the place that `shared` has in block `rank`, and counts the bytes on its barrier.
+QFUSE_DEVICE void send_to_peer(int rank, void* shared, Words<4> words, Barrier& barrier) {
+  asm volatile(
+      "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32"
+      " [%0], {%1, %2, %3, %4}, [%5];"
+      :
+      : "r"(address_in_peer(shared, rank)), "r"(words[0]), "r"(words[1]), "r"(words[2]),
+        "r"(words[3]), "r"(address_in_peer(&barrier, rank))
+      : "memory");
 }
 
 }  // namespace qfuse::device

@@ -76,11 +76,6 @@ QFUSE_DEVICE u32 shift_in_low_bits(u32 word, u32 source, int count) {
   return __funnelshift_r(word, source, count);
 }
 
-// base + factor * (byte `index` of word), in one instruction that stays off the logic pipe.
-QFUSE_DEVICE u32 add_scaled_byte(u32 base, u32 word, int index, u32 factor) {
-  return __dp4a(word, factor << (8 * index), base);
-}
-
 QFUSE_DEVICE u32 pack_bf16_pair(float low, float high) {
   u32 pair;
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
@@ -116,10 +111,10 @@ QFUSE_DEVICE u32 pack_e4m3_pair(float low, float high) {
   return pair;
 }
 
-QFUSE_DEVICE float widen_e4m3(u8 code) {
-  u32 halves;
-  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(u16{code}));
-  return widen_f16(static_cast<u16>(halves));
+QFUSE_DEVICE u32 e4m3_pair_to_f16(u16 codes) {
+  u32 pair;
+  asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(pair) : "h"(codes));
+  return pair;
 }
 #endif
 

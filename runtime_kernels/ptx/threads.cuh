@@ -22,7 +22,18 @@ QFUSE_DEVICE T shuffle_xor(T value, int lane_mask) {
   return __shfl_xor_sync(~0U, value, lane_mask);
 }
 
+// With this, the compiler knows that a branch on the index keeps the warp together.
+QFUSE_DEVICE u32 uniform_warp_index() { return shuffle(warp_index(), 0); }
+
 QFUSE_DEVICE u32 max_of_warp(u32 value) { return __reduce_max_sync(~0U, value); }
+
+QFUSE_DEVICE void sync_warp() { __syncwarp(); }
+
+// For the first `Threads` of a block.
+template <int Threads>
+QFUSE_DEVICE void sync_first() {
+  asm volatile("bar.sync 1, %0;" ::"n"(Threads) : "memory");
+}
 
 QFUSE_DEVICE void sync_block() { __syncthreads(); }
 QFUSE_DEVICE bool sync_block_all(bool vote) { return __syncthreads_and(vote) != 0; }
@@ -30,7 +41,7 @@ QFUSE_DEVICE bool sync_block_all(bool vote) { return __syncthreads_and(vote) != 
 QFUSE_DEVICE void atomic_min(u32* address, u32 value) { atomicMin(address, value); }
 
 QFUSE_DEVICE u8* dynamic_shared_memory() {
-  extern __shared__ __align__(128) u8 dynamic_shared_bytes[];
+  extern __shared__ __align__(1024) u8 dynamic_shared_bytes[];
   return dynamic_shared_bytes;
 }
 

@@ -6,6 +6,9 @@
 namespace qfuse::device {
 
 struct NestedScales {
+  static constexpr int kBlock = Nesting::kBlock;
+  static constexpr int kCodes = DynamicCode::kCodes;
+
   const u8* codes;
   const F32* nested_scales;
   const F32* offset;
@@ -24,7 +27,7 @@ struct NestedScales {
   };
 
   QFUSE_DEVICE Loaded operator[](u64 block) const {
-    return {codes[block], nested_scales[block / Nesting::kBlock], *offset, map};
+    return {codes[block], nested_scales[block / kBlock], *offset, map};
   }
 };
 

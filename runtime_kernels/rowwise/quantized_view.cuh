@@ -22,6 +22,7 @@ QFUSE_DEVICE auto warp_code_values() {
 template <class Format, class Scales, class Layout, class GlobalScales>
 class QuantizedView {
   using Code = typename Format::Code;
+  using ZeroPoint = typename Format::ZeroPoint;
   using Values = decltype(warp_code_values<Code>());
 
   template <class T>
@@ -30,7 +31,7 @@ class QuantizedView {
   // What decoding needs to know of a block.
   struct Block {
     decltype(value_of(Scales{}[0])) scale;
-    u8 zero_point;
+    ZeroPoint zero_point;
     float global_scale;
     u32 code_mask;  // zero in a row outside every group
 
@@ -58,8 +59,8 @@ class QuantizedView {
     }
   };
 
-  QFUSE_DEVICE QuantizedView(const u8* packed, Scales scales, const u8* zero_points, Layout layout,
-                             GlobalScales global_scales)
+  QFUSE_DEVICE QuantizedView(const u8* packed, Scales scales, const ZeroPoint* zero_points,
+                             Layout layout, GlobalScales global_scales)
       : packed_(packed),
         scales_(scales),
         zero_points_(zero_points),
@@ -97,14 +98,15 @@ class QuantizedView {
  private:
   QFUSE_DEVICE Block block_of(u64 index) const {
     const auto place = layout_.locate(index / Format::kBlock);
-    if (!place.exists) return {{}, 0, 1.0F, 0};
-    return {scales_[place.offset()], Format::kHasZeroPoint ? zero_points_[place.offset()] : u8{},
+    if (!place.exists) return {{}, {}, 1.0F, 0};
+    return {scales_[place.offset()],
+            Format::kHasZeroPoint ? zero_points_[place.offset()] : ZeroPoint{},
             global_scales_.of_group(place.group_index(), true), ~0U};
   }
 
   const u8* packed_;
   Scales scales_;
-  const u8* zero_points_;
+  const ZeroPoint* zero_points_;
   Layout layout_;
   GlobalScales global_scales_;
   Values values_;
@@ -112,7 +114,7 @@ class QuantizedView {
 
 template <class Format, class Scales, class Layout, class GlobalScales>
 QFUSE_DEVICE QuantizedView<Format, Scales, Layout, GlobalScales> view_as(
-    const u8* packed, Scales scales, const u8* zero_points, Layout layout,
+    const u8* packed, Scales scales, const typename Format::ZeroPoint* zero_points, Layout layout,
     GlobalScales global_scales) {
   return {packed, scales, zero_points, layout, global_scales};
 }

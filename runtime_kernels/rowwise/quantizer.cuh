@@ -13,7 +13,7 @@ template <class Format>
 struct QuantizedOutput {
   u8* packed;
   typename Format::Scale* scales;
-  u8* zero_points = nullptr;
+  typename Format::ZeroPoint* zero_points = nullptr;
 };
 
 template <class Config, class Format, class Layout, class GlobalScales,

@@ -43,7 +43,10 @@ inline void add_format_flags(CLI::App& app, FormatFlags& flags) {
                  "round-up (default) or floor, for mxfp4 and mxfp8");
 }
 
-inline void add_layout_flag(CLI::App& app, FormatFlags& flags) {
+// Checkpoints have no place for these.
+inline void add_memory_format_flags(CLI::App& app, FormatFlags& flags) {
+  app.add_flag("--float-zero-points", flags.float_zero_points,
+               "Give int4 or int2 zero points that need not be whole");
   app.add_option("--scale-layout", flags.scale_layout, "linear (default) or swizzled");
 }
 

@@ -14,8 +14,11 @@ struct FormatFlags {
   std::optional<std::string> scale_rule;
   bool nested = false;
   bool symmetric = false;
+  bool float_zero_points = false;
 
-  bool any() const { return block || scale_layout || scale_rule || nested || symmetric; }
+  bool any() const {
+    return block || scale_layout || scale_rule || nested || symmetric || float_zero_points;
+  }
 
   Format applied_to(std::string_view name) const {
     Format format = format_named(name, block);
@@ -23,6 +26,7 @@ struct FormatFlags {
     if (scale_rule) format.scale_rule = scale_rule_named(*scale_rule);
     format.nested = nested;
     format.symmetric = symmetric;
+    format.float_zero_points = float_zero_points;
     check_format(format);
     return format;
   }

@@ -20,7 +20,7 @@ void add_fusion_flags(CLI::App& command, FusionFlags& flags) {
       .add_option("FUSION", flags.fusion, "A JSON file, or quantize, grouped-quantize or matmul")
       ->required();
   add_format(command, flags);
-  add_layout_flag(command, flags.format_flags);
+  add_memory_format_flags(command, flags.format_flags);
   command.add_option("--offsets", flags.offsets,
                      "How groups are listed: starts (default), vllm or pytorch");
   command.add_option("--dtype", flags.dtype, "bf16 (default), f16 or f32; run uses its inputs'");

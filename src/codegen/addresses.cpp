@@ -111,10 +111,10 @@ std::string_view loader_for(const Shape& shape, const Shape& space, int chunk) {
 
 }  // namespace
 
-std::string load_element(KernelWriter& writer, NodeId id) {
+std::string stored_element(KernelWriter& writer, NodeId id) {
   const Source source(writer, id);
   const std::string pointer = source.pointer();
-  return fmt::format("widen({}[{}])", pointer, source.index());
+  return fmt::format("{}[{}]", pointer, source.index());
 }
 
 std::string load_chunk(KernelWriter& writer, NodeId id, int size) {

@@ -10,8 +10,8 @@ std::string broadcast_index(KernelWriter& writer, const Shape& shape);
 
 // These two are for a plain value that the kernel loads, or a view that it computes.
 
-// An expression for the element, as a float.
-std::string load_element(KernelWriter& writer, ir::NodeId id);
+// An expression for the element, in its own type.
+std::string stored_element(KernelWriter& writer, ir::NodeId id);
 
 // An expression for the elements of `chunk`, which has `size` of them.
 std::string load_chunk(KernelWriter& writer, ir::NodeId id, int size);

@@ -19,10 +19,23 @@ struct RowGap {
   bool operator==(const RowGap&) const = default;
 };
 
-// A kernel takes one struct of 8-byte fields. A string is the size of that symbol.
-using Argument = std::variant<ir::Buffer, std::string, RowGap, Special>;
+// A matrix of bytes as the copy engine reads it, in boxes that are `box_lines` of 128 bytes wide.
+struct TensorMap {
+  ir::NodeId tensor;
+  std::int64_t row_bytes;
+  std::optional<std::int64_t> rows{};  // by default those of the kernel
+  int box_rows;
+  int box_lines;
 
-constexpr std::size_t kMaxArguments = 512;
+  bool operator==(const TensorMap&) const = default;
+};
+
+// A kernel takes one struct: its tensor maps, then 8-byte fields. A string is the size of that
+// symbol.
+using Argument = std::variant<ir::Buffer, std::string, RowGap, Special, TensorMap>;
+
+constexpr std::size_t kMaxArgumentWords = 512;
+constexpr std::size_t kTensorMapWords = 16;
 
 struct KernelSource {
   std::set<std::string_view> headers;

@@ -43,8 +43,9 @@ std::string KernelWriter::argument(Argument argument, std::string_view type, std
   if (found != source_.arguments.end()) {
     return "args." + argument_names_[found - source_.arguments.begin()];
   }
-  if (source_.arguments.size() == kMaxArguments) {
-    fail("{} would need more than {} tensors and sizes", kernel_.name, kMaxArguments);
+  argument_words_ += std::holds_alternative<TensorMap>(argument) ? kTensorMapWords : 1;
+  if (argument_words_ > kMaxArgumentWords) {
+    fail("{} would need more than {} tensors and sizes", kernel_.name, source_.arguments.size());
   }
   source_.arguments.push_back(std::move(argument));
   fields_ += fmt::format("  {} {};\n", type, name);
@@ -74,6 +75,12 @@ std::string KernelWriter::faults() {
 
 std::string KernelWriter::row_gap(ir::NodeId input) {
   return argument(RowGap{input}, "i64", fmt::format("row_gap{}", input));
+}
+
+std::string KernelWriter::tensor_map(const TensorMap& map) {
+  has_maps_ = true;
+  const std::string name = fmt::format("map{}", source_.arguments.size());
+  return fmt::format("&{}", argument(map, "TensorMap", name));
 }
 
 std::string KernelWriter::extent(const Dim& dim) {
@@ -112,7 +119,8 @@ KernelSource KernelWriter::finish(std::string_view config, std::string_view body
     launch += fmt::format(", in clusters of {}, with {} bytes of dynamic shared memory",
                           kernel_.cluster, kernel_.shared_bytes);
   }
-  source_.text = fmt::format(R"(namespace qfuse::device::{name}_parts {{
+  source_.text = fmt::format(
+      R"(namespace qfuse::device::{name}_parts {{
 
 struct Config {{
 {config}}};
@@ -121,15 +129,14 @@ struct Arguments {{
 {fields}}};
 
 // Launch: {launch}.
-extern "C" __global__ void __launch_bounds__({bounds}) {name}(const Arguments args) {{
+extern "C" __global__ void __launch_bounds__({bounds}) {name}({in_place}const Arguments args) {{
 {faults}{body}}}
 
 }}  // namespace qfuse::device::{name}_parts
 )",
-                             fmt::arg("name", kernel_.name), fmt::arg("config", config),
-                             fmt::arg("fields", fields_), fmt::arg("bounds", bounds),
-                             fmt::arg("launch", launch), fmt::arg("faults", fault_report_),
-                             fmt::arg("body", body));
+      fmt::arg("name", kernel_.name), fmt::arg("config", config), fmt::arg("fields", fields_),
+      fmt::arg("bounds", bounds), fmt::arg("launch", launch), fmt::arg("faults", fault_report_),
+      fmt::arg("in_place", has_maps_ ? "__grid_constant__ " : ""), fmt::arg("body", body));
   return std::move(source_);
 }
 

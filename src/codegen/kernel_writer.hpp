@@ -18,6 +18,7 @@ class KernelWriter {
       : graph_(graph), kernel_(kernel) {}
 
   const ir::Graph& graph() const { return graph_; }
+  const plan::KernelPlan& plan() const { return kernel_; }
   const plan::Segment& segment() const { return *kernel_.segment; }
   bool computes(ir::NodeId id) const;
   void include(std::string_view header) { source_.headers.insert(header); }
@@ -30,7 +31,8 @@ class KernelWriter {
   std::string row_count();
   std::string extent(const Dim& dim);
   std::string row_gap(ir::NodeId input);
-  std::string faults();  // the FaultReport
+  std::string tensor_map(const TensorMap& map);  // a pointer; before all other arguments
+  std::string faults();                          // the FaultReport
 
   std::string_view type_of(ir::NodeId id) const;
 
@@ -50,6 +52,8 @@ class KernelWriter {
   const plan::KernelPlan& kernel_;
   KernelSource source_;
   std::vector<std::string> argument_names_;
+  std::size_t argument_words_ = 0;
+  bool has_maps_ = false;
   std::string fields_;
   std::string fault_report_;
 };

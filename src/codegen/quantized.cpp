@@ -21,8 +21,10 @@ std::string scaling_type(KernelWriter& writer, Format format) {
     case Family::Integer: break;
   }
   writer.include("formats/integers.cuh");
-  return fmt::format("IntScaling<{}, {}, /*HasZeroPoint=*/{}>", code,
-                     info(format.scale_dtype.value()).device_type, has_zero_points(format));
+  const std::string_view scale = info(format.scale_dtype.value()).device_type;
+  if (format.float_zero_points) return fmt::format("FloatZeroScaling<{}, {}>", code, scale);
+  return fmt::format("IntScaling<{}, {}, /*HasZeroPoint=*/{}>", code, scale,
+                     has_zero_points(format));
 }
 
 std::string stored_scales(KernelWriter& writer, ir::NodeId id) {
@@ -41,13 +43,14 @@ std::string format_type(KernelWriter& writer, const ir::Type& quantized) {
   return fmt::format("Blocked<{}, {}>", scaling_type(writer, format), block_size(quantized));
 }
 
-std::string global_scales(KernelWriter& writer, const ir::Node& quantized) {
+std::string global_scales(KernelWriter& writer, const ir::Node& quantized,
+                          const std::function<std::string(const std::string&)>& redirect) {
   if (!quantized.global_scale) return "ConstantGlobalScale{}";
   const ir::Node& scale = writer.graph()[*quantized.global_scale];
   if (scale.op == ir::Op::Constant) {
     return fmt::format("ConstantGlobalScale{{{}}}", float_literal(scale.constant));
   }
-  const std::string pointer = writer.input({*quantized.global_scale});
+  const std::string pointer = redirect(writer.input({*quantized.global_scale}));
   return fmt::format("StoredGlobalScales</*PerGroup=*/{}>{{{}, {}}}",
                      ir::fixed_count(scale.type.shape) != 1, pointer, writer.faults());
 }
@@ -76,15 +79,25 @@ std::string declare_groups(KernelWriter& writer) {
       fmt::join(arguments, ", "));
 }
 
-std::string declare_view(KernelWriter& writer, std::string_view name, ir::NodeId quantized) {
+std::string scales_and_zero_points(KernelWriter& writer, ir::NodeId quantized) {
+  const std::string scales = stored_scales(writer, quantized);
+  const bool exist = has_zero_points(*writer.graph()[quantized].type.format);
+  return fmt::format("{}, {}", scales,
+                     exist ? writer.input({quantized, Part::ZeroPoints}) : "nullptr");
+}
+
+std::string view_of(KernelWriter& writer, ir::NodeId quantized, std::string global_scales) {
   writer.include("rowwise/quantized_view.cuh");
   const ir::Node& node = writer.graph()[quantized];
-  const std::array arguments{
-      writer.input({quantized}), stored_scales(writer, quantized),
-      has_zero_points(*node.type.format) ? writer.input({quantized, Part::ZeroPoints}) : "nullptr",
-      scale_layout(writer, node), global_scales(writer, node)};
-  return fmt::format("  const auto {} = view_as<{}>(\n      {});\n", name,
-                     format_type(writer, node.type), fmt::join(arguments, ", "));
+  const std::array arguments{writer.input({quantized}), scales_and_zero_points(writer, quantized),
+                             scale_layout(writer, node), std::move(global_scales)};
+  return fmt::format("view_as<{}>(\n      {})", format_type(writer, node.type),
+                     fmt::join(arguments, ", "));
+}
+
+std::string declare_view(KernelWriter& writer, std::string_view name, ir::NodeId quantized) {
+  return fmt::format("  const auto {} = {};\n", name,
+                     view_of(writer, quantized, global_scales(writer, writer.graph()[quantized])));
 }
 
 }  // namespace qfuse::codegen

@@ -1,14 +1,21 @@
 // The device types and objects that stand for a quantized tensor.
 #pragma once
 
+#include <functional>
+
 #include "codegen/kernel_writer.hpp"
 
 namespace qfuse::codegen {
 
 std::string format_type(KernelWriter& writer, const ir::Type& quantized);
 
-// An expression that gives each group's global scale.
-std::string global_scales(KernelWriter& writer, const ir::Node& quantized);
+// An expression that gives each group's global scale. `redirect` may replace the pointer to them.
+std::string global_scales(
+    KernelWriter& writer, const ir::Node& quantized,
+    const std::function<std::string(const std::string&)>& redirect = std::identity{});
+
+// Two arguments: where the scales are, and the zero points.
+std::string scales_and_zero_points(KernelWriter& writer, ir::NodeId quantized);
 
 // An expression for the layout of the scales of a quantized node, or of one that moves scales.
 // Grouped scales need declare_groups.
@@ -17,7 +24,10 @@ std::string scale_layout(KernelWriter& writer, const ir::Node& node);
 // Declares `Groups` and `load_groups`, for the segment's grouped node.
 std::string declare_groups(KernelWriter& writer);
 
-// A declaration of `name` as a QuantizedView of the node.
+// An expression for a QuantizedView of the node.
+std::string view_of(KernelWriter& writer, ir::NodeId quantized, std::string global_scales);
+
+// A declaration of `name` as that view, with the node's own global scales.
 std::string declare_view(KernelWriter& writer, std::string_view name, ir::NodeId quantized);
 
 }  // namespace qfuse::codegen

@@ -34,6 +34,7 @@ template <class Code, class Visit>
 void with_int_scaling(Format format, Visit visit) {
   with_float_type(format.scale_dtype.value(), [&]<class Float>(Float) {
     if (format.symmetric) return visit(device::IntScaling<Code, Float, false>{});
+    if (format.float_zero_points) return visit(device::FloatZeroScaling<Code, Float>{});
     visit(device::IntScaling<Code, Float, true>{});
   });
 }

@@ -71,6 +71,11 @@ Format symmetric(Format format) {
   return checked(format);
 }
 
+Format with_float_zero_points(Format format) {
+  format.float_zero_points = true;
+  return checked(format);
+}
+
 Format format_named(std::string_view name, std::optional<int> block) {
   const FormatInfo& row = row_named(kFormats, name, "format");
   return checked({row.kind, block.value_or(row.usual_block)});
@@ -105,6 +110,10 @@ void check_format(Format format) {
   only_in(Family::Mx, format.scale_rule != ScaleRule{}, "take a scale rule", "mxfp4 and mxfp8");
   only_in(Family::Integer, format.symmetric, "be made symmetric", "int4 and int2");
   only_in(Family::Integer, format.scale_dtype.has_value(), "take a scale dtype", "int4 and int2");
+  only_in(Family::Integer, format.float_zero_points, "have float zero points", "int4 and int2");
+  if (format.symmetric && format.float_zero_points) {
+    fail("{} cannot be symmetric and have float zero points", row.name);
+  }
   if (format.scale_dtype && !is_float(*format.scale_dtype)) {
     fail("scales cannot be {}; allowed: bf16, f16, f32", name_of(*format.scale_dtype));
   }
@@ -115,6 +124,7 @@ std::string describe(Format format) {
                                   std::string(name_of(format.layout))};
   if (format.nested) traits.emplace_back("nested");
   if (format.symmetric) traits.emplace_back("symmetric");
+  if (format.float_zero_points) traits.emplace_back("float zeros");
   if (format.scale_rule != ScaleRule{}) traits.emplace_back(name_of(format.scale_rule));
   if (format.scale_dtype) traits.push_back(fmt::format("{} scales", name_of(*format.scale_dtype)));
   return fmt::format("{}<{}>", name_of(format.kind), fmt::join(traits, ", "));

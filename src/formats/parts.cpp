@@ -29,7 +29,10 @@ std::vector<Part> parts_of(Format format) {
 }
 
 DType dtype_of(Format format, Part part) {
-  if (part == Part::Data || part == Part::ZeroPoints) return DType::U8;
+  if (part == Part::Data) return DType::U8;
+  if (part == Part::ZeroPoints) {
+    return format.float_zero_points ? format.scale_dtype.value() : DType::U8;
+  }
   if (part != Part::Scales) return DType::F32;
   if (info(format).family == Family::Integer) return format.scale_dtype.value();
   return info(format).family == Family::Absmax && !format.nested ? DType::F32 : DType::U8;

@@ -113,11 +113,11 @@ void Graph::shape_of(Buffer buffer, const Sizes& sizes, Extents& shape) const {
 
 bool Graph::takes_row_stride(NodeId id) const {
   const Node& node = nodes_[id];
-  const auto multiplies_it = [&](const Node& user) {
-    return user.op == Op::Matmul && user.operands[0] == id;
+  const auto has_it_as_weight = [&](const Node& user) {
+    return user.op == Op::Matmul && user.operands[1] == id;
   };
   return node.op == Op::Input && is_float(node.type.dtype) && node.type.shape.size() >= 2 &&
-         std::ranges::none_of(nodes_, multiplies_it);
+         std::ranges::none_of(nodes_, has_it_as_weight);
 }
 
 NodeId Graph::base_of(NodeId id) const {

@@ -28,6 +28,7 @@ void add_format(Format format, OrderedJson& json) {
   if (format.layout == ScaleLayout::Swizzled) json["scale_layout"] = name_of(format.layout);
   if (format.nested) json["nested"] = true;
   if (format.symmetric) json["symmetric"] = true;
+  if (format.float_zero_points) json["float_zero_points"] = true;
   if (format.scale_rule != ScaleRule{}) json["scale_rule"] = name_of(format.scale_rule);
   if (format.scale_dtype) json["scale_dtype"] = name_of(*format.scale_dtype);
 }
@@ -61,8 +62,10 @@ Format format_from(const Json& json) {
   if (json.contains("block")) {
     format.block = json["block"] == kWholeRow ? kWholeRow : int_member(json, "block");
   }
-  format.nested = json.contains("nested") && bool_member(json, "nested");
-  format.symmetric = json.contains("symmetric") && bool_member(json, "symmetric");
+  const auto is_set = [&](const char* key) { return json.contains(key) && bool_member(json, key); };
+  format.nested = is_set("nested");
+  format.symmetric = is_set("symmetric");
+  format.float_zero_points = is_set("float_zero_points");
   if (json.contains("scale_rule"))
     format.scale_rule = scale_rule_named(string_member(json, "scale_rule"));
   if (json.contains("scale_dtype"))
@@ -111,7 +114,7 @@ class Reader {
   void read_attributes(const Json& json, Node& node, std::vector<std::string_view>& keys) const {
     if (is_quantize(node.op) || (node.op == Op::Input && json.contains("format"))) {
       keys.insert(keys.end(), {"format", "block", "scale_layout", "nested", "symmetric",
-                               "scale_rule", "scale_dtype"});
+                               "float_zero_points", "scale_rule", "scale_dtype"});
       node.type.format = format_from(json);
     } else if (node.op == Op::Matmul && !json.contains("dtype") && !node.operands.empty()) {
       node.type.dtype = graph_[node.operands[0]].type.dtype;

@@ -182,10 +182,14 @@ Value preprocess_grouped_scales(const Value& scales, const Value& offsets,
                                           {{}, output_offsets, convention}))};
 }
 
-Value matmul(const Value& x, const Quantized& weight, std::optional<DType> dtype) {
+Value matmul(const Value& x, const Value& weight, std::optional<DType> dtype) {
   return {apply(x.node, {.op = Op::Matmul,
                          .operands = {id_in(x.node.graph, weight.node)},
                          .type = {dtype.value_or(x.dtype())}})};
+}
+
+Value matmul(const Value& x, const Quantized& weight, std::optional<DType> dtype) {
+  return matmul(x, Value{weight.node}, dtype);
 }
 
 }  // namespace qfuse

@@ -14,6 +14,8 @@ struct Type {
   DType dtype = DType::U8;  // of a quantized tensor: that of its packed bytes
   Shape shape{};            // of a quantized tensor: that of its elements
   std::optional<Format> format{};
+
+  bool operator==(const Type&) const = default;
 };
 
 std::string describe(const Dim& dim);

@@ -153,8 +153,8 @@ Type grouped_scales_type(const Graph& graph, const Node& node, const Type& scale
 
 Type matmul_type(const Node& node, const Type& x, const Type& weight) {
   require_float(x, "x");
-  if (!weight.format || weight.format->layout == ScaleLayout::Grouped) {
-    fail("the weight is {}; it must be quantized, with linear or swizzled scales",
+  if (weight.format ? weight.format->layout == ScaleLayout::Grouped : !is_float(weight.dtype)) {
+    fail("the weight is {}; it must be floats, or quantized with linear or swizzled scales",
          describe(weight));
   }
   if (weight.shape.size() != 2) fail("the weight is {}; it must be [N, K]", describe(weight));

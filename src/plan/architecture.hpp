@@ -14,7 +14,6 @@ struct Architecture {
   int sm_count;
   int shared_bytes_per_sm;
   double memory_bytes_per_clock;  // from device memory, for each SM
-  int max_split_k;                // 1 without clusters
   int prefetch_bytes;             // for each SM; 0 without dependent launch
   RowwiseTile quantize_tile;
   RowwiseTile grouped_tile;

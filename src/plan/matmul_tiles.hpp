@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "plan/architecture.hpp"
 #include "qfuse/dtype.hpp"
 #include "qfuse/format.hpp"
@@ -11,7 +13,9 @@ struct MatmulProblem {
   int n;
   int k;
   DType activation;
-  Format format;
+  std::optional<Format> format;
+  DType weight_dtype;  // of weights without a format
+  int matrices;        // that multiply the same x
 };
 
 // The largest M of each size class. The last class has no end; it is planned as this.

@@ -5,8 +5,12 @@
 
 namespace qfuse::plan {
 
-// Thread blocks that fit an SM together, up to two. Two let consecutive kernels overlap.
-int resident_blocks(const MmaTile& tile, const Architecture& arch);
+// Large clusters leave some SMs without a block.
+int usable_sms(const MmaTile& tile, const Architecture& arch);
+
+inline int stage_weight_bytes(const MmaTile& tile) {
+  return tile.rows() * tile.weight_lines() * device::kLineBytes;
+}
 
 double modelled_clocks(const MmaTile& tile, const MatmulProblem& problem, const Architecture& arch);
 

@@ -1,121 +1,173 @@
 #include "plan/mma_tiles.hpp"
 
 #include <algorithm>
-#include <optional>
+#include <cmath>
 
 #include "plan/mma_cost.hpp"
+#include "plan/mma_rules.hpp"
 
 namespace qfuse::plan {
 namespace {
 
 using device::ceil_div;
-using device::kPieceK;
+using device::kMmaRows;
+using Values = std::vector<int>;
 
-constexpr int kMaxRowTiles = 8;
-constexpr int kMaxStages = 6;
-constexpr int kLeadSteps = 4;
-constexpr std::int64_t kShortStreamBytes = 12 << 20;
+constexpr int kWarps = 8;
+constexpr int kMostStages = 6;
+constexpr int kLeastPanelK = 1024;
+constexpr int kMostPanelK = 4096;
+constexpr int kMostPanelSteps = 64;
+constexpr int kUnlimited = 1 << 30;
 
-// The ways in which the warps of a block can share out a stage. The other fields are left to fill.
-std::vector<MmaTile> list_stage_shapes() {
-  std::vector<MmaTile> shapes;
-  for (const int warps : {4, 8, 16}) {
-    for (const int warps_n : {1, 2, 4}) {
-      for (const int warp_k : {64, 128}) {
-        MmaTile tile{};
-        tile.warps_n = warps_n;
-        tile.warps_k = warps / warps_n;
-        tile.k = tile.warps_k * warp_k;
-        // The swizzle in shared memory permutes eight pieces.
-        for (int row_tiles = 1; row_tiles <= kMaxRowTiles && tile.k >= 8 * kPieceK; ++row_tiles) {
-          tile.n = warps_n * row_tiles * device::kMmaRows;
-          shapes.push_back(tile);
-        }
+// Each block of a cluster finishes a multiple of four rows.
+int least_height(const MmaTile& tile) { return std::max(kMmaRows, 4 * tile.split_k); }
+
+// Lists tiles field by field. A forced field has one value, and any other its usual ones.
+class Lister {
+ public:
+  Lister(const MatmulProblem& problem, const Architecture& arch, const TileOverrides& forced)
+      : problem_(problem), arch_(arch), forced_(forced) {}
+
+  std::vector<MmaTile> list() {
+    vary(&MmaTile::m, 4, 64, [&](MmaTile) { return Values{std::min(problem_.most_tokens, 32)}; });
+    vary(&MmaTile::warps_n, 1, 16, [](MmaTile) { return Values{1, 2, 4}; });
+    vary(&MmaTile::warps_k, 1, 16,
+         [](MmaTile tile) { return Values{std::max(kWarps / tile.warps_n, 1)}; });
+    vary(&MmaTile::k, 1, 4096, [](MmaTile tile) {
+      return Values{64 * tile.warps_k, 128 * tile.warps_k, 256 * tile.warps_k};
+    });
+    for (MmaTile& tile : tiles_) tile.weights = weights_of(problem_, tile.k);
+    std::erase_if(tiles_, [&](MmaTile tile) { return !allows_depth(tile, problem_); });
+    vary(&MmaTile::scale_k, 1, 64, [&](MmaTile tile) {
+      return Values{allows_span(tile, problem_, run_k(problem_)) ? run_k(problem_)
+                                                                 : device::kLeastSpanK};
+    });
+    vary(&MmaTile::tma, 0, 1, [&](MmaTile) { return Values{allows_tma(problem_, arch_) ? 1 : 0}; });
+    vary(&MmaTile::split_k, 1, 8, [](MmaTile) { return Values{1, 2, 4, 8}; });
+    vary(&MmaTile::n, kMmaRows, kMostMmaRows, [&](MmaTile tile) { return heights(tile); });
+    vary(&MmaTile::blocks_n, 1, kUnlimited, [&](MmaTile tile) { return Values{row_blocks(tile)}; });
+    vary(&MmaTile::prefetch_k, 0, kUnlimited,
+         [&](MmaTile tile) { return Values{prefetch_k(tile)}; });
+    vary(&MmaTile::blocks_per_sm, 1, 2, [](MmaTile) { return Values{1, 2}; });
+    vary(&MmaTile::panel_steps, 1, kMostPanelSteps,
+         [&](MmaTile tile) { return panel_steps(tile); });
+    vary(&MmaTile::stages, 2, 16, [&](MmaTile tile) { return stages(tile); });
+    std::erase_if(tiles_, [&](MmaTile tile) { return !is_legal(tile, problem_, arch_); });
+    return std::move(tiles_);
+  }
+
+ private:
+  template <class Usual>
+  void vary(int MmaTile::*member, int least, int most, Usual usual) {
+    const auto fields = fields_of(MmaTile{});
+    const auto forced =
+        forced_.find(std::ranges::find(fields, member, &TileField<MmaTile>::member)->name);
+    std::vector<MmaTile> varied;
+    for (MmaTile tile : tiles_) {
+      for (const int value : forced == forced_.end() ? usual(tile) : Values{forced->second}) {
+        tile.*member = value;
+        if (value >= least && value <= most) varied.push_back(tile);
       }
     }
+    tiles_ = std::move(varied);
   }
-  return shapes;
-}
-
-// Sets the fields that follow from the others.
-void complete(MmaTile& tile, const MatmulProblem& problem, const Architecture& arch) {
-  tile.scale_k = problem.format.block % 64 == 0 && problem.k % 64 == 0 ? 64 : 32;
 
   // Whole waves of blocks share the rows evenly, so that no SM has more to read than another.
   // The last size class has no largest M, so its waves are not known.
-  tile.blocks_n = ceil_div(problem.n, tile.n);
-  if (problem.most_tokens < kTokenClasses.back()) {
-    const int token_blocks = ceil_div(problem.most_tokens, tile.m);
-    const int per_wave = std::max(1, arch.sm_count / tile.split_k / token_blocks);
-    tile.blocks_n = std::min(device::round_up(tile.blocks_n, per_wave), problem.n);
+  int row_blocks(const MmaTile& tile) const {
+    const int least = ceil_div(problem_.n, tile.n);
+    if (problem_.most_tokens == kTokenClasses.back()) return least;
+    const int wave =
+        usable_sms(tile, arch_) / tile.split_k / ceil_div(problem_.most_tokens, tile.m);
+    return std::min(device::round_up(least, std::max(wave, 1)), problem_.n);
   }
 
-  const int depth = std::max(1, 2 * arch.prefetch_bytes / tile.n / tile.k) * tile.k;
-  tile.prefetch_k = arch.prefetch_bytes > 0 ? std::min(depth, problem.k) : 0;
-
-  // If the next kernel fits beside this one and starts too early, a long stream pushes its
-  // prefetch out of L2.
-  const bool short_stream = std::int64_t{problem.n} * problem.k / 2 <= kShortStreamBytes;
-  tile.lead_steps =
-      short_stream || resident_blocks(tile, arch) < 2 ? tile.steps(problem.k) : kLeadSteps;
-}
-
-bool is_legal(const MmaTile& tile, const MatmulProblem& problem, const Architecture& arch) {
-  const bool cluster_fits = arch.capability >= kFirstCapabilityWithClusters &&
-                            tile.cluster_sum_bytes() <= device::kPairTableBytes &&
-                            (tile.split_k - 1) * tile.steps(problem.k) * tile.k < problem.k;
-  return (tile.split_k == 1 || cluster_fits) && resident_blocks(tile, arch) >= 1;
-}
-
-// The tiles that the model was fitted to. No other won on an H100; they run when they are forced.
-bool is_usual(const MmaTile& tile, const MatmulProblem& problem, const Architecture& arch) {
-  return tile.warps_n * tile.warps_k == 8 && tile.stages <= 4 && tile.split_k <= arch.max_split_k &&
-         tile.m <= problem.most_tokens && tile.m >= std::min(problem.most_tokens, 16);
-}
-
-// Fields that follow from the others may be set freely. The rest select among the candidates.
-bool obey(MmaTile& tile, const MatmulProblem& problem, const TileOverrides& overrides) {
-  const MmaTile forced = overridden(tile, overrides);
-  if (forced.blocks_n <= problem.n && std::int64_t{forced.blocks_n} * tile.n >= problem.n) {
-    tile.blocks_n = forced.blocks_n;
-  }
-  if (forced.prefetch_k >= 0 && forced.prefetch_k % kPieceK == 0)
-    tile.prefetch_k = forced.prefetch_k;
-  if (forced.lead_steps > 0) tile.lead_steps = forced.lead_steps;
-  return std::ranges::all_of(fields_of(tile), [&](const auto& field) {
-    return tile.*field.member == forced.*field.member;
-  });
-}
-
-std::vector<MmaTile> list_candidates(const MatmulProblem& problem, const Architecture& arch,
-                                     const TileOverrides& overrides) {
-  std::vector<MmaTile> candidates;
-  const auto consider = [&](MmaTile tile) {
-    if (overrides.empty() && !is_usual(tile, problem, arch)) return;
-    complete(tile, problem, arch);
-    if (is_legal(tile, problem, arch) && obey(tile, problem, overrides)) candidates.push_back(tile);
-  };
-  for (MmaTile tile : list_stage_shapes()) {
-    for (tile.m = 4; tile.m <= 64; tile.m *= 2) {
-      for (tile.split_k = 1; tile.split_k <= 4; tile.split_k *= 2) {
-        for (tile.stages = 2; tile.stages <= kMaxStages; ++tile.stages) consider(tile);
-      }
+  // Those that need fewer blocks than any lower one.
+  Values heights(MmaTile tile) const {
+    const int unit = least_height(tile);
+    Values values;
+    int fewest_blocks = kUnlimited + 1;
+    for (tile.n = device::round_up(tile.warps_n * kMmaRows / problem_.matrices, unit);
+         tile.n <= kMostMmaRows; tile.n += unit) {
+      if (row_blocks(tile) < fewest_blocks) values.push_back(tile.n);
+      fewest_blocks = row_blocks(tile);
     }
+    return values;
   }
-  return candidates;
+
+  // The more there is to prefetch, the later the first stage arrives.
+  int prefetch_k(const MmaTile& tile) const {
+    if (tile.tma == 0) return 0;
+    const double stage = stage_weight_bytes(tile);
+    const double bytes = std::clamp<double>(stage * tile.steps(problem_.k) / 8,
+                                            arch_.prefetch_bytes / 2.0, arch_.prefetch_bytes);
+    return std::max(1, static_cast<int>(std::lround(bytes / stage))) * tile.k;
+  }
+
+  Values panel_steps(const MmaTile& tile) const {
+    const int steps = std::min(tile.steps(problem_.k), kMostPanelSteps);
+    Values values;
+    for (int depth = kLeastPanelK;
+         values.empty() || (values.back() < steps && depth <= kMostPanelK); depth *= 2) {
+      values.push_back(std::clamp(depth / tile.k, 1, steps));
+    }
+    return values;
+  }
+
+  Values stages(const MmaTile& tile) const {
+    Values values{2};
+    while (values.back() < std::min(tile.steps(problem_.k), kMostStages)) {
+      values.push_back(values.back() + 1);
+    }
+    return values;
+  }
+
+  const MatmulProblem& problem_;
+  const Architecture& arch_;
+  const TileOverrides& forced_;
+  std::vector<MmaTile> tiles_{MmaTile{}};
+};
+
+// Fusing must not change a result, so a pair sums in the order that one matrix would alone.
+TileOverrides with_order_of_one(MatmulProblem problem, const Architecture& arch,
+                                TileOverrides overrides) {
+  problem.matrices = 1;
+  const auto one = std::get<MmaTile>(choose_mma_tile(problem, arch, overrides).tile);
+  overrides.insert({{"k", one.k}, {"warps_k", one.warps_k}, {"split_k", one.split_k}});
+  return overrides;
+}
+
+// While one block takes all tokens, a further wave never won by more than noise on an H100.
+int waves_to_avoid(const MmaTile& tile, const MatmulProblem& problem, const Architecture& arch) {
+  if (problem.most_tokens > tile.m) return 0;
+  return ceil_div(tile.blocks_n, std::max(usable_sms(tile, arch) / tile.split_k, 1));
+}
+
+// Whether the smallest tile for a pair that sums in this tile's order fits an SM.
+bool has_room_for_pair(MmaTile tile, const MatmulProblem& problem, const Architecture& arch) {
+  tile.weights.count = 2;
+  tile.n = least_height(tile);
+  tile.stages = 2;
+  tile.panel_steps = ceil_div(kLeastPanelK, tile.k);
+  return tile.shared_bytes(problem.k) <= arch.shared_bytes_each(1);
 }
 
 }  // namespace
 
 TileChoice choose_mma_tile(const MatmulProblem& problem, const Architecture& arch,
                            const TileOverrides& overrides) {
-  const std::vector<MmaTile> candidates = list_candidates(problem, arch, overrides);
+  overridden(MmaTile{}, overrides);  // refuses unknown names
+  const TileOverrides forced =
+      problem.matrices == 1 ? overrides : with_order_of_one(problem, arch, overrides);
+  const std::vector<MmaTile> candidates = Lister(problem, arch, forced).list();
   if (candidates.empty()) {
     fail("no mma tile for N = {}, K = {} on {} has the forced fields {}", problem.n, problem.k,
          arch.name, overrides);
   }
   const MmaTile best = std::ranges::min(candidates, {}, [&](const MmaTile& tile) {
-    return std::pair(!is_usual(tile, problem, arch), modelled_clocks(tile, problem, arch));
+    return std::tuple(!has_room_for_pair(tile, problem, arch), !fits_registers(tile),
+                      waves_to_avoid(tile, problem, arch), modelled_clocks(tile, problem, arch));
   });
   return {best, fmt::format("the lowest modelled time of {} legal tiles{}: {:.0f} clocks on {} SMs",
                             candidates.size(), overrides.empty() ? "" : " with the forced fields",

@@ -7,7 +7,7 @@
 #include "formats/faults.hpp"
 #include "ir/typing.hpp"
 #include "layout/swizzle.cuh"
-#include "plan/mma_cost.hpp"
+#include "plan/mma_rules.hpp"
 #include "plan/rowwise_tiles.hpp"
 
 namespace qfuse::plan {
@@ -60,6 +60,10 @@ struct BlockCounter {
   }
 
   std::int64_t operator()(const MmaTile& tile) const {
+    // The copy engine counts rows in 32 bits.
+    if (work.rows > std::numeric_limits<std::int32_t>::max()) {
+      fail("matmul: x has {} rows; allowed: up to 2^31 - 1", work.rows);
+    }
     return ceil_div(work.rows, tile.m) * tile.blocks_n * tile.split_k;
   }
 };
@@ -79,6 +83,18 @@ void check_indexed_rows(const ir::Graph& graph, const Segment& segment, const Si
       }
     }
   }
+}
+
+MatmulProblem matmul_problem(const ir::Graph& graph, const Segment& segment, int size_class) {
+  const std::vector<ir::NodeId>& operands = graph[*segment.anchor].operands;
+  const ir::Type& weight = graph[operands[1]].type;
+  return {.most_tokens = kTokenClasses.at(size_class),
+          .n = static_cast<int>(weight.shape[0].constant),
+          .k = static_cast<int>(weight.shape[1].constant),
+          .activation = graph[operands[0]].type.dtype,
+          .format = weight.format,
+          .weight_dtype = weight.dtype,
+          .matrices = static_cast<int>(segment.anchors().size())};
 }
 
 }  // namespace
@@ -104,31 +120,28 @@ Work work_of(const ir::Graph& graph, const Segment& segment, const Sizes& sizes)
 
 KernelPlan plan_kernel(const ir::Graph& graph, const Segment& segment, int index, int size_class,
                        const Architecture& arch, const CompileOptions& options) {
-  TileChoice choice;
-  if (is_anchored_by(graph, segment, Op::Matmul)) {
-    const std::vector<ir::NodeId>& operands = graph[*segment.anchor].operands;
-    const ir::Type& weight = graph[operands[1]].type;
-    choice = choose_matmul_tile({.most_tokens = kTokenClasses.at(size_class),
-                                 .n = static_cast<int>(weight.shape[0].constant),
-                                 .k = static_cast<int>(weight.shape[1].constant),
-                                 .activation = graph[operands[0]].type.dtype,
-                                 .format = *weight.format},
-                                arch, options);
-  } else {
-    choice = choose_rowwise_tile(graph, segment, size_class == Small, arch, options.rowwise_tile);
-  }
   std::string_view op = segment.by_rows ? "rows" : "pointwise";
   if (segment.anchor) op = info(graph[*segment.anchor].op).name;
   if (segment.helper) op = name_of(*segment.helper);
-  KernelPlan kernel{.segment = &segment,
-                    .name = fmt::format("qfuse_{}_{}", op, index),
-                    .tile = choice.tile,
-                    .why = std::move(choice.why),
-                    .sm_count = arch.sm_count};
+  const auto plan_with = [&](TileChoice choice) {
+    return KernelPlan{.segment = &segment,
+                      .name = fmt::format("qfuse_{}_{}", op, index),
+                      .tile = choice.tile,
+                      .why = std::move(choice.why),
+                      .sm_count = arch.sm_count};
+  };
+  if (!is_anchored_by(graph, segment, Op::Matmul)) {
+    return plan_with(
+        choose_rowwise_tile(graph, segment, size_class == Small, arch, options.rowwise_tile));
+  }
+  const MatmulProblem problem = matmul_problem(graph, segment, size_class);
+  KernelPlan kernel = plan_with(choose_matmul_tile(problem, arch, options));
+  kernel.most_tokens = problem.most_tokens;
   if (const auto* const mma = std::get_if<MmaTile>(&kernel.tile)) {
-    kernel.resident_blocks = resident_blocks(*mma, arch);
-    kernel.shared_bytes = mma->shared_bytes();
+    kernel.resident_blocks = mma->blocks_per_sm;
+    kernel.shared_bytes = reserved_shared_bytes(*mma, problem, arch);
     kernel.cluster = mma->split_k;
+    kernel.needs_sm90 = needs_sm90(*mma);
   }
   return kernel;
 }

@@ -26,6 +26,8 @@ struct KernelPlan {
   int resident_blocks = 0;  // that the compiler must leave registers for; 0 for no bound
   int shared_bytes = 0;     // of dynamic shared memory
   int cluster = 1;
+  bool needs_sm90 = false;
+  std::int64_t most_tokens = 0;  // of a matmul
 };
 
 struct LaunchShape {

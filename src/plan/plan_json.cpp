@@ -27,7 +27,7 @@ Json tile_to_json(const Tile& tile) {
 Json op_names(const ir::Graph& graph, const Segment& segment) {
   if (segment.helper) return Json::array({name_of(*segment.helper)});
   std::vector<ir::NodeId> ids = segment.computed;
-  if (segment.anchor) ids.insert(std::ranges::lower_bound(ids, *segment.anchor), *segment.anchor);
+  for (const ir::NodeId id : segment.anchors()) ids.insert(std::ranges::lower_bound(ids, id), id);
   Json names = Json::array();
   for (const ir::NodeId id : ids) names.push_back(info(graph[id].op).name);
   return names;

@@ -73,6 +73,12 @@ bool can_share_table(const Graph& graph, std::optional<NodeId> a, std::optional<
   return !a || !b || key(graph[*a]) == key(graph[*b]);
 }
 
+// Such as the gate and up projections of a gated layer.
+bool are_twins(const Graph& graph, const Node& a, const Node& b) {
+  return a.op == b.op && a.operands[0] == b.operands[0] &&
+         graph[a.operands[1]].type == graph[b.operands[1]].type;
+}
+
 class Segmenter {
  public:
   Segmenter(const Graph& graph, bool fuse)
@@ -115,6 +121,7 @@ class Segmenter {
     std::set<NodeId> computed{};
     std::optional<NodeId> grouped{};
     bool by_rows = false;
+    std::optional<NodeId> twin{};
   };
 
   // What a root needs, back to the inputs and to the roots before it.
@@ -170,6 +177,9 @@ class Segmenter {
     const bool follows =
         std::ranges::any_of(cone.leaves, [&](NodeId leaf) { return segment_of_[leaf] == index; });
     if (draft.shape != shape) return follows && is_elementwise(node.op) && is_per_row(shape, draft);
+    if (node.op == Op::Matmul) {
+      return draft.anchor && !draft.twin && are_twins(graph_, graph_[*draft.anchor], node);
+    }
     if (is_anchor(node.op)) {
       return !draft.anchor && is_sink(node.op) && (!draft.by_rows || works_by_rows(node));
     }
@@ -198,7 +208,7 @@ class Segmenter {
     for (const NodeId member : cone.members) {
       if (!is_anchor(graph_[member].op)) draft.computed.insert(member);
     }
-    if (is_anchor(node.op)) draft.anchor = root;
+    if (is_anchor(node.op)) (draft.anchor ? draft.twin : draft.anchor) = root;
     if (cone.grouped) draft.grouped = cone.grouped;
     draft.by_rows |=
         is_reduction(node.op) || (is_quantize(node.op) && node.type.format->block == kWholeRow);
@@ -240,7 +250,8 @@ class Segmenter {
                       .loaded = {draft.loaded.begin(), draft.loaded.end()},
                       .computed = {draft.computed.begin(), draft.computed.end()},
                       .grouped = draft.grouped,
-                      .by_rows = draft.by_rows};
+                      .by_rows = draft.by_rows,
+                      .twin = draft.twin};
       for (const NodeId root : draft.roots) {
         if (!in_memory_[root]) continue;
         if (stays_in_registers(graph_[root].op)) segment.stored.push_back(root);

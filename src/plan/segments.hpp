@@ -26,6 +26,12 @@ struct Segment {
   std::optional<ir::NodeId> grouped{};  // a node with the offsets that all its grouped scales share
   bool by_rows = false;                 // whether a row's threads work together
   std::optional<Helper> helper{};       // if set, the rest describes the segment that it serves
+  std::optional<ir::NodeId> twin{};     // a second matmul of the anchor's x, by weights of its type
+
+  std::vector<ir::NodeId> anchors() const {
+    if (twin) return {*anchor, *twin};
+    return anchor ? std::vector{*anchor} : std::vector<ir::NodeId>{};
+  }
 };
 
 struct Segmentation {

@@ -26,15 +26,18 @@ struct RowwiseTile {
   constexpr int elements() const { return m * threads() * k; }
 };
 
-// m tokens by n weight rows, one for each warp. Lanes split K.
+// m tokens by n weight rows. Lanes split K.
 struct SimtTile {
   int m;
   int n;
+  int warp_rows;
 
-  constexpr int threads() const { return n * device::kWarpSize; }
+  constexpr int warps() const { return n / warp_rows; }
+  constexpr int threads() const { return warps() * device::kWarpSize; }
 };
 
 using device::MmaTile;
+using device::MmaWeights;
 using Tile = std::variant<RowwiseTile, SimtTile, MmaTile>;
 
 struct TileChoice {
@@ -55,11 +58,11 @@ constexpr std::array<TileField<RowwiseTile>, 4> fields_of(const RowwiseTile& /*t
            {"blocks_per_sm", &RowwiseTile::blocks_per_sm}}};
 }
 
-constexpr std::array<TileField<SimtTile>, 2> fields_of(const SimtTile& /*tile*/) {
-  return {{{"m", &SimtTile::m}, {"n", &SimtTile::n}}};
+constexpr std::array<TileField<SimtTile>, 3> fields_of(const SimtTile& /*tile*/) {
+  return {{{"m", &SimtTile::m}, {"n", &SimtTile::n}, {"warp_rows", &SimtTile::warp_rows}}};
 }
 
-constexpr std::array<TileField<MmaTile>, 11> fields_of(const MmaTile& /*tile*/) {
+constexpr std::array<TileField<MmaTile>, 13> fields_of(const MmaTile& /*tile*/) {
   return {{{"m", &MmaTile::m},
            {"n", &MmaTile::n},
            {"k", &MmaTile::k},
@@ -69,8 +72,20 @@ constexpr std::array<TileField<MmaTile>, 11> fields_of(const MmaTile& /*tile*/) 
            {"split_k", &MmaTile::split_k},
            {"blocks_n", &MmaTile::blocks_n},
            {"scale_k", &MmaTile::scale_k},
+           {"panel_steps", &MmaTile::panel_steps},
            {"prefetch_k", &MmaTile::prefetch_k},
-           {"lead_steps", &MmaTile::lead_steps}}};
+           {"blocks_per_sm", &MmaTile::blocks_per_sm},
+           {"tma", &MmaTile::tma}}};
+}
+
+// These follow from the format, and cannot be forced.
+constexpr std::array<TileField<MmaWeights>, 6> fields_of(const MmaWeights& /*weights*/) {
+  return {{{"count", &MmaWeights::count},
+           {"bits", &MmaWeights::bits},
+           {"table_bytes", &MmaWeights::table_bytes},
+           {"scale_bytes", &MmaWeights::scale_bytes},
+           {"zero_point_bytes", &MmaWeights::zero_point_bytes},
+           {"column_k", &MmaWeights::column_k}}};
 }
 
 template <class T>

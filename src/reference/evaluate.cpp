@@ -93,7 +93,8 @@ class Evaluator {
     quantize(values, encoding_of(node), nested_offset, parts);
   }
 
-  std::vector<float> dequantized(NodeId id) {
+  std::vector<float> floats_of(NodeId id) {
+    if (!graph_[id].type.format) return tensor({id}).to_floats();
     ReadParts parts;
     for (const Part part : parts_of(*graph_[id].type.format))
       parts[part] = tensor({id, part}).bytes();
@@ -153,7 +154,7 @@ class Evaluator {
 
   void evaluate(NodeId id) {
     const Node& node = graph_[id];
-    const auto first_operand = [&] { return tensor({node.operands[0]}).to_floats(); };
+    const auto first_operand = [&] { return floats_of(node.operands[0]); };
     switch (node.op) {
       case Op::Input: return;
       case Op::Constant: return store(id, std::array{node.constant});
@@ -162,10 +163,10 @@ class Evaluator {
       case Op::GroupedQuantize: return store_quantized(id, first_operand());
       case Op::Slice:
       case Op::Gather: return copy_view(id);
-      case Op::Dequantize: return store(id, dequantized(node.operands[0]));
+      case Op::Dequantize: return store(id, first_operand());
       case Op::GroupScales: return group_scales(id);
       case Op::Matmul:
-        return store(id, matmul(first_operand(), dequantized(node.operands[1]),
+        return store(id, matmul(first_operand(), floats_of(node.operands[1]),
                                 shape_of(node.operands[1])[1]));
       default:
         if (is_reduction(node.op)) return store(id, reduced(node));

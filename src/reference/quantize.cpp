@@ -50,7 +50,7 @@ void encode_blocks(std::span<const float> values, const Encoding& encoding, Writ
   constexpr int kPerByte = kPerWord / 4;
   const std::span<std::byte> packed = parts[Part::Data];
   const auto scales = elements_of<typename Scaling::Scale>(parts[Part::Scales]);
-  const auto zero_points = elements_of<device::u8>(parts[Part::ZeroPoints]);
+  const auto zero_points = elements_of<typename Scaling::ZeroPoint>(parts[Part::ZeroPoints]);
   for_each_block(std::ssize(values), encoding, [&](const Block& block) {
     device::PeakFinder<Scaling::kHasZeroPoint> finder;
     for (std::int64_t i = block.begin; i < block.end; ++i) finder.add(values[i]);
@@ -75,10 +75,11 @@ void decode_blocks(ReadParts parts, const Encoding& encoding, std::span<float> v
   constexpr int kPerByte = 8 / Code::kBits;
   const auto packed = elements_of<device::u8>(parts[Part::Data]);
   const auto scales = elements_of<typename Scaling::Scale>(parts[Part::Scales]);
-  const auto zero_points = elements_of<device::u8>(parts[Part::ZeroPoints]);
+  const auto zero_points = elements_of<typename Scaling::ZeroPoint>(parts[Part::ZeroPoints]);
   for_each_block(std::ssize(values), encoding, [&](const Block& block) {
     const float step = Scaling::step(scales[block.scale], block.global_scale);
-    const device::u8 zero_point = Scaling::kHasZeroPoint ? zero_points[block.scale] : 0;
+    const auto zero_point =
+        Scaling::kHasZeroPoint ? zero_points[block.scale] : typename Scaling::ZeroPoint{};
     for (std::int64_t i = block.begin; i < block.end; ++i) {
       const int code = device::code_in<Code>(packed[i / kPerByte], static_cast<int>(i % kPerByte));
       values[i] = device::decoded<Scaling>(code, zero_point, step, device::CodeValues<Code>{});

@@ -36,6 +36,7 @@ struct Driver {
   QFUSE_DRIVER_ENTRY(ModuleGetFunction, 2000);
   QFUSE_DRIVER_ENTRY(FuncSetAttribute, 9000);
   QFUSE_DRIVER_ENTRY(LaunchKernelEx, 11060);
+  QFUSE_DRIVER_ENTRY(TensorMapEncodeTiled, 12000);
   QFUSE_DRIVER_ENTRY(StreamIsCapturing, 10000);
   QFUSE_DRIVER_ENTRY(StreamSynchronize, 2000);
   QFUSE_DRIVER_ENTRY(MemAlloc, 3020);

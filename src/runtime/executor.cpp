@@ -2,6 +2,7 @@
 
 #include "formats/faults.hpp"
 #include "runtime/launch.hpp"
+#include "runtime/tensor_map.hpp"
 
 namespace qfuse::runtime {
 namespace {
@@ -25,18 +26,26 @@ class StreamAllocation {
   CUstream stream_;
 };
 
-struct ArgumentValue {
+struct ArgumentPacker {
   const MemoryMap& memory;
   const Sizes& sizes;
   const plan::Work& work;
   const device::Fault* status;
+  std::uint64_t* next;
 
-  std::uint64_t operator()(ir::Buffer buffer) const { return memory.address_of(buffer); }
-  std::uint64_t operator()(const std::string& symbol) const { return sizes.at(symbol); }
-  std::uint64_t operator()(codegen::RowGap gap) const { return memory.row_gap_of(gap.input); }
-  std::uint64_t operator()(codegen::Special special) const {
-    if (special == codegen::Special::StatusWord) return address_of(status);
-    return special == codegen::Special::ElementCount ? work.elements : work.rows;
+  void operator()(ir::Buffer buffer) { *next++ = memory.address_of(buffer); }
+  void operator()(const std::string& symbol) { *next++ = sizes.at(symbol); }
+  void operator()(codegen::RowGap gap) { *next++ = memory.row_gap_of(gap.input); }
+
+  void operator()(codegen::Special special) {
+    const std::int64_t count =
+        special == codegen::Special::ElementCount ? work.elements : work.rows;
+    *next++ = special == codegen::Special::StatusWord ? address_of(status) : count;
+  }
+
+  void operator()(const codegen::TensorMap& map) {
+    encode_tensor_map(next, map, memory, work.rows);
+    next += codegen::kTensorMapWords;
   }
 };
 
@@ -65,12 +74,12 @@ const Executor::LoadedKernel& Executor::load(std::size_t segment, int size_class
     plan::KernelPlan kernel = planned_.plan_kernel(segment, size_class);
     const plan::Architecture& actual = device_.architecture();
     if (kernel.shared_bytes > actual.shared_bytes_each(1) ||
-        (kernel.cluster > 1 && actual.capability < plan::kFirstCapabilityWithClusters)) {
+        (kernel.needs_sm90 && actual.capability < plan::kFirstCapabilityWithClusters)) {
       fail(
-          "{} is planned for {}, with {} bytes of shared memory and clusters of {}; the {} cannot "
+          "{} is planned for {}, with {} bytes of shared memory{}; the {} cannot "
           "run that, so leave the architecture out",
-          kernel.name, planned_.architecture.name, kernel.shared_bytes, kernel.cluster,
-          device_.name());
+          kernel.name, planned_.architecture.name, kernel.shared_bytes,
+          kernel.needs_sm90 ? " and features of sm_90" : "", device_.name());
     }
     codegen::KernelSource source = codegen::generate_kernel(planned_.graph, kernel);
     CUfunction function =
@@ -123,11 +132,9 @@ void Executor::run(const ir::Binding& binding, CUstream stream, Workspace worksp
 void Executor::launch_step(const Step& step, const MemoryMap& memory, const Sizes& sizes,
                            CUstream stream) const {
   if (step.shape.blocks == 0) return;
-  std::array<std::uint64_t, codegen::kMaxArguments> words;
-  std::size_t count = 0;
-  for (const codegen::Argument& argument : step.kernel->arguments) {
-    words[count++] = std::visit(ArgumentValue{memory, sizes, step.work, status_}, argument);
-  }
+  alignas(CUtensorMap) std::array<std::uint64_t, codegen::kMaxArgumentWords> words;
+  ArgumentPacker packer{memory, sizes, step.work, status_, words.data()};
+  for (const codegen::Argument& argument : step.kernel->arguments) std::visit(packer, argument);
   launch(step.kernel->function, step.shape, words.data(), stream, dependent_launch_);
 }
 

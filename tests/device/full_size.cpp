@@ -1,7 +1,8 @@
 // Sizes at which kernels really overlap and indices get large. Too slow for the emulator.
 #include "builtins/builtins.hpp"
 #include "formats/dtypes.hpp"
-#include "support/checks.hpp"
+#include "formats/formats.hpp"
+#include "support/matmuls.hpp"
 #include "testing/graphs.hpp"
 
 TEST_SUITE_BEGIN("full_size");
@@ -24,6 +25,45 @@ TEST_CASE("the plans for real layers are right, the H100's and the B300's") {
         check_close(run_guarded(compile(f, {.arch = arch}), inputs, {{"m", m}}).at("y"), expected);
       }
     }
+  }
+}
+
+TEST_CASE("every format is right at the sizes of real layers, odd ones too") {
+  for (const std::optional<Format>& format : every_weight_format()) {
+    const int unit = format ? row_multiple(*format) : 1;
+    Problem{format, DType::BF16, 4100, 4544 % unit == 0 ? 4544 : 11008}.check({1, 16});
+  }
+  Problem{mxfp4(), DType::F16, 50257, 2880}.check({2});
+}
+
+TEST_CASE(
+    "a split matmul has the same bits in 1,000 runs, on two streams at once, and in replays") {
+  const Problem problem{qint4(), DType::BF16, 512, 8192};
+  const HostTensors inputs = problem.inputs(16);
+  const Program program = compile(problem.fusion(DType::F32), {.matmul_tile = {{"split_k", 4}}});
+  const HostTensor expected = program.run_from_host(inputs).at("y");
+  std::map<std::string, DeviceTensor> memory;
+  Tensors views;
+  for (const auto& [name, tensor] : inputs)
+    views.push_back(memory.emplace(name, tensor).first->second.named(name));
+
+  std::array<testing::GraphStream, 2> streams;
+  for (const bool replayed : {false, true}) {
+    std::vector<DeviceTensor> results;
+    results.reserve(1000);
+    for (int i = 0; i < 1000; ++i) results.emplace_back(DType::F32, Extents{16, 512});
+    const auto enqueue = [&](int first, int step) {
+      for (int i = first; i < 1000; i += step)
+        program.run(views, {results[i].named("y")}, streams.at(i % 2).get());
+    };
+    if (replayed) {
+      for (int i = 0; i < 2; ++i) streams.at(i).capture([&] { enqueue(i, 2); });
+      for (int i = 0; i < 6; ++i) streams.at(i % 2).replay();
+    } else {
+      enqueue(0, 1);
+    }
+    for (int i = 0; i < 1000; ++i)
+      CHECK_SAME(results[i].to_host(streams.at(i % 2).get()), expected);
   }
 }
 

@@ -46,6 +46,21 @@ TEST_CASE("bytes equal compressed-tensors'") {
   }
 }
 
+TEST_CASE("a float zero point puts a group's ends on the first and the last code") {
+  const HostTensors inputs{{"input", floats(DType::F32, {1, 32}, {-1, 5, 1.2F, 2.9F})}};
+  const HostTensors outputs =
+      run_like_cpu(round_trip(inputs, with_float_zero_points(qint2(32)), DType::F32), inputs);
+  CHECK_SAME(outputs.at("scales"), floats(DType::F32, {1, 1}, {2}));
+  CHECK_SAME(outputs.at("zero_points"), floats(DType::F32, {1, 1}, {0.5}));
+  std::vector<float> restored = outputs.at("dequantized").to_floats();
+  restored.resize(4);
+  CHECK(restored == std::vector<float>{-1, 5, 1, 3});
+  for (const Format format : {qint4(), qint2(kWholeRow)}) {
+    const HostTensors random{{"input", random_tensor(DType::BF16, {9, 384}, 1)}};
+    run_like_cpu(round_trip(random, with_float_zero_points(format), DType::BF16), random);
+  }
+}
+
 TEST_CASE("a whole row may have any multiple of 16 elements, and comes back within half a step") {
   for (const int columns : {16, 48, 688, 5120, 28'672, 70'000, 140'000}) {
     INFO(columns, " columns");

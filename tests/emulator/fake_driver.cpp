@@ -13,6 +13,7 @@
 #include "grid.hpp"
 #include "runtime/driver.hpp"
 #include "support/shared_library.hpp"
+#include "tensor_map.hpp"
 #include "testing/process.hpp"
 
 namespace qfuse::emulator {
@@ -125,6 +126,23 @@ CUresult launch(const CUlaunchConfig* config, CUfunction function, void** parame
                  });
 }
 
+// Refuses what the driver's documentation rules out, and layouts that kernels do not use.
+CUresult encode_map(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank, void* data,
+                    const cuuint64_t* sizes, const cuuint64_t* strides, const cuuint32_t* box,
+                    const cuuint32_t* /*steps*/, CUtensorMapInterleave /*interleave*/,
+                    CUtensorMapSwizzle swizzle, CUtensorMapL2promotion /*promotion*/,
+                    CUtensorMapFloatOOBfill /*fill*/) {
+  if (type != CU_TENSOR_MAP_DATA_TYPE_UINT8 || rank != 3 || swizzle != CU_TENSOR_MAP_SWIZZLE_128B ||
+      (address_of(data) | strides[0] | strides[1]) % 16 != 0 || box[0] != 128 ||
+      std::max(box[1], box[2]) > 256) {
+    return CUDA_ERROR_INVALID_VALUE;
+  }
+  return give(reinterpret_cast<TensorMap*>(map), TensorMap{static_cast<unsigned char*>(data),
+                                                           {sizes[0], sizes[1], sizes[2]},
+                                                           {strides[0], strides[1]},
+                                                           {box[0], box[1], box[2]}});
+}
+
 CUresult get_attribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, 9);
@@ -188,6 +206,7 @@ Entries device_entries() {
 
 Entries memory_entries() {
   return {
+      QFUSE_FAKE(TensorMapEncodeTiled, 12000, encode_map),
       QFUSE_FAKE(MemAlloc, 3020, allocate),
       QFUSE_FAKE(MemFree, 3020,
                  [](CUdeviceptr address) { return free_in_order(address, nullptr); }),

@@ -26,13 +26,17 @@ Program& program_of(nvrtcProgram handle) { return *reinterpret_cast<Program*>(ha
 
 // The driver needs one signature for all kernels, and the size of their arguments.
 std::string entry_point(const std::string& source) {
-  const std::size_t end = source.find("(const Arguments args)");
+  const std::size_t end = source.rfind('(', source.find("const Arguments args)"));
   const std::size_t begin = source.rfind(' ', end) + 1;
   return fmt::format(R"(
 namespace qfuse::device::{0}_parts {{
 #pragma GCC visibility push(default)
 extern "C" const int {0}_argument_bytes = sizeof(Arguments);
-extern "C" void {0}_entry(const void* args) {{ {0}(*static_cast<const Arguments*>(args)); }}
+extern "C" void {0}_entry(const void* args) {{
+  Arguments aligned;
+  __builtin_memcpy(&aligned, args, sizeof(aligned));
+  {0}(aligned);
+}}
 #pragma GCC visibility pop
 }}
 )",

@@ -1,5 +1,8 @@
 // Brings the headers that only kernels include before the host's warnings and clang-tidy.
 #include "core/pointwise.cuh"
+#include "decode/floats.cuh"
+#include "decode/integers.cuh"
+#include "decode/minifloats.cuh"
 #include "layout/passing_scales.cuh"
 #include "matmul/mma.cuh"
 #include "matmul/simt.cuh"

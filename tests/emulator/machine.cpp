@@ -10,8 +10,10 @@
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <utility>
 #include <vector>
 
 #include "grid.hpp"
@@ -27,14 +29,19 @@ struct Barrier {
   unsigned expected = 0;
   unsigned arrived = 0;
   unsigned phase = 0;
+  long missing_bytes = 0;
 
   unsigned arrive() {
     const unsigned arrived_in = phase;
-    if (++arrived == expected) {
-      arrived = 0;
-      ++phase;
-    }
+    ++arrived;
+    end_phase_if_complete();
     return arrived_in;
+  }
+
+  void end_phase_if_complete() {
+    if (arrived != expected || missing_bytes != 0) return;
+    arrived = 0;
+    ++phase;
   }
 };
 
@@ -46,6 +53,7 @@ struct Warp {
 
 struct Block {
   Barrier barrier;
+  Barrier first_threads;
   std::array<bool, 2> all_voted{};
   std::unique_ptr<unsigned char, decltype(&std::free)> shared{nullptr, std::free};
 };
@@ -54,7 +62,16 @@ struct Copy {
   void* target;
   std::array<unsigned char, 16> data;
   int size;
-  int group;
+};
+
+void land(std::vector<Copy>& copies) {
+  for (const Copy& copy : std::exchange(copies, {}))
+    std::memcpy(copy.target, copy.data.data(), copy.size);
+}
+
+struct SharedBarrier {
+  Barrier counts;
+  std::vector<Copy> copies{};
 };
 
 struct Thread {
@@ -67,7 +84,6 @@ struct Thread {
   unsigned awaited_phase = 0;
   unsigned cluster_phase = 0;
   std::vector<Copy> copies;
-  int committed_groups = 0;
 
   bool can_run() const { return !done && (awaited == nullptr || awaited->phase != awaited_phase); }
 };
@@ -89,7 +105,7 @@ class Cluster {
     for (Block& block : blocks) {
       block.barrier.expected = grid.threads;
       void* memory = nullptr;
-      if (posix_memalign(&memory, 128, grid.shared_bytes) != 0) report_fault("no shared memory");
+      if (posix_memalign(&memory, 1024, grid.shared_bytes) != 0) report_fault("no shared memory");
       block.shared.reset(
           static_cast<unsigned char*>(std::memset(memory, kPoison, grid.shared_bytes)));
     }
@@ -126,6 +142,7 @@ class Cluster {
 
   Barrier barrier;
   std::vector<Block> blocks;
+  std::map<const void*, SharedBarrier> shared_barriers;
 
  private:
   void start_fiber(ucontext_t& context, std::array<char, kStackBytes>& stack) {
@@ -139,6 +156,8 @@ class Cluster {
   static void run_thread() {
     running_cluster->grid_.entry(running_cluster->arguments_);
     running->done = true;
+    --running_cluster->barrier.expected;
+    running_cluster->barrier.end_phase_if_complete();
   }
 
   bool step_warp(std::size_t warp) {
@@ -159,6 +178,13 @@ class Cluster {
   bool reversed_;
   ucontext_t scheduler_{};
 };
+
+SharedBarrier& shared_barrier_at(const void* address) {
+  const auto found = running_cluster->shared_barriers.find(address);
+  if (found == running_cluster->shared_barriers.end())
+    report_fault("a barrier that was never set up");
+  return found->second;
+}
 
 }  // namespace
 
@@ -191,6 +217,12 @@ bool vote_in_block(bool vote) {
   return all;
 }
 
+void sync_first(unsigned threads) {
+  Barrier& barrier = running->block->first_threads;
+  barrier.expected = threads;
+  running_cluster->wait(barrier, barrier.arrive());
+}
+
 void arrive_at_cluster() { running->cluster_phase = running_cluster->barrier.arrive(); }
 void wait_for_cluster() { running_cluster->wait(running_cluster->barrier, running->cluster_phase); }
 
@@ -202,19 +234,36 @@ void* address_in_peer(void* shared, int rank) {
 }
 
 void start_copy(void* shared, const void* data, int size) {
-  Copy& copy = running->copies.emplace_back(Copy{shared, {}, size, running->committed_groups});
+  Copy& copy = running->copies.emplace_back(Copy{shared, {}, size});
   std::memcpy(copy.data.data(), data, size);
   std::memset(shared, kPoison, size);
 }
 
-void commit_copies() { ++running->committed_groups; }
+void finish_copies() { land(running->copies); }
 
-void finish_copies(int pending_groups) {
-  std::erase_if(running->copies, [&](const Copy& copy) {
-    const bool due = copy.group < running->committed_groups - pending_groups;
-    if (due) std::memcpy(copy.target, copy.data.data(), copy.size);
-    return due;
-  });
+void init_barrier(const void* barrier, unsigned arrivals) {
+  running_cluster->shared_barriers[barrier] = {{arrivals}};
+}
+
+void arrive(const void* barrier, unsigned expected_bytes) {
+  SharedBarrier& shared = shared_barrier_at(barrier);
+  shared.counts.missing_bytes += expected_bytes;
+  shared.counts.arrive();
+}
+
+void hand_copies_to(const void* barrier, bool counted) {
+  SharedBarrier& shared = shared_barrier_at(barrier);
+  for (const Copy& copy : std::exchange(running->copies, {})) {
+    shared.copies.push_back(copy);
+    if (counted) shared.counts.missing_bytes -= copy.size;
+  }
+  shared.counts.end_phase_if_complete();
+}
+
+void wait_for_phase(const void* barrier, unsigned parity) {
+  SharedBarrier& shared = shared_barrier_at(barrier);
+  if (shared.counts.phase % 2 == parity) running_cluster->wait(shared.counts, shared.counts.phase);
+  land(shared.copies);
 }
 
 void report_fault(const char* what) {

@@ -13,12 +13,13 @@ struct Position {
 const Position& position();
 
 // What each lane of a warp brought to one collective instruction.
-struct alignas(8) LaneData {
-  unsigned char bytes[32][40];
+struct alignas(16) LaneData {
+  unsigned char bytes[32][48];
 };
 
 const LaneData& exchange_in_warp(const void* data, int size);
 bool vote_in_block(bool vote);
+void sync_first(unsigned threads);
 void arrive_at_cluster();
 void wait_for_cluster();
 
@@ -27,8 +28,13 @@ void* address_in_peer(void* shared, int rank);
 
 // The target is spoiled at once and filled only by the wait, which shows both kinds of race.
 void start_copy(void* shared, const void* data, int size);
-void commit_copies();
-void finish_copies(int pending_groups);
+void finish_copies();
+
+// Barriers in shared memory. The copies that one is handed land when a thread has waited for it.
+void init_barrier(const void* barrier, unsigned arrivals);
+void arrive(const void* barrier, unsigned expected_bytes);
+void hand_copies_to(const void* barrier, bool counted);
+void wait_for_phase(const void* barrier, unsigned parity);
 
 [[noreturn]] void report_fault(const char* what);
 

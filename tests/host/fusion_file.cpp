@@ -44,8 +44,17 @@ Fusion every_format_and_row_op() {
   return f;
 }
 
+Fusion plain_weights_and_float_zero_points() {
+  Fusion f;
+  const Value x = f.input("x", DType::BF16, {"m", 128});
+  f.output("a", matmul(x, f.input("plain", DType::BF16, {8, 128})));
+  f.output("b", matmul(x, f.input("w", with_float_zero_points(qint2()), {8, 128})));
+  return f;
+}
+
 TEST_CASE("a fusion survives its file") {
-  for (const Fusion& f : {every_kind_of_node(), every_format_and_row_op()}) {
+  for (const Fusion& f :
+       {every_kind_of_node(), every_format_and_row_op(), plain_weights_and_float_zero_points()}) {
     const Fusion read = Fusion::from_json(f.to_json());
     CHECK_EQ(read.to_string(), f.to_string());
     CHECK_EQ(read.to_json(), f.to_json());
@@ -59,6 +68,9 @@ TEST_CASE("a stored file of version 1 keeps its meaning") {
   const Fusion rows =
       Fusion::from_json(read_file(QFUSE_SOURCE_DIR "/tests/stored/fusion_v1_rows.json"));
   CHECK_EQ(rows.to_string(), every_format_and_row_op().to_string());
+  const Fusion weights =
+      Fusion::from_json(read_file(QFUSE_SOURCE_DIR "/tests/stored/fusion_v1_weights.json"));
+  CHECK_EQ(weights.to_string(), plain_weights_and_float_zero_points().to_string());
 }
 
 TEST_CASE("a file written by hand takes the defaults") {

@@ -79,6 +79,9 @@ TEST_CASE_FIXTURE(Inputs,
 
 TEST_CASE_FIXTURE(Inputs, "a format is refused what its family does not have") {
   CHECK_REFUSED(nested(nvfp4()), "nvfp4", "nested statistics", "nf4 and fp4");
+  CHECK_REFUSED(with_float_zero_points(nf4()), "nf4", "float zero points", "int4 and int2");
+  CHECK_REFUSED(with_float_zero_points(symmetric(qint4())), "symmetric and have float zero");
+  CHECK_REFUSED(matmul(x, input(DType::I32, {2, 64})), "matmul:", "i32[2, 64]", "floats");
   CHECK_REFUSED(symmetric(nf4()), "nf4", "symmetric", "int4 and int2");
   CHECK_REFUSED(qint4(256), "int4", "256", "32, 64, 128", "whole row");
   CHECK_REFUSED(nf4(kWholeRow), "nf4", "a whole row");

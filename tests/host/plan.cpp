@@ -2,8 +2,8 @@
 
 #include "builtins/builtins.hpp"
 #include "plan/architecture.hpp"
-#include "support/checks.hpp"
 #include "support/json.hpp"
+#include "support/matmuls.hpp"
 
 TEST_SUITE_BEGIN("plan");
 
@@ -65,6 +65,16 @@ TEST_CASE("what lands in one kernel") {
     f.output("y", product / row_max(abs(product)));
     CHECK_EQ(ops_of(f), "matmul | abs row_max div");
   }
+  SUBCASE("two matmuls of one x by weights of one type, but not three") {
+    const auto product = [&](const char* name, Format format) {
+      return matmul(x, f.input(name, format, w.shape()));
+    };
+    const Value gate = silu(product("gate", mxfp4()));
+    const Value gated = gate * product("up", mxfp4());
+    const Value third = product("third", mxfp4());
+    f.output("y", gated + third + matmul(x, w));
+    CHECK_EQ(ops_of(f), "matmul matmul | matmul | silu mul matmul add add");
+  }
   SUBCASE("requantizing") {
     f.output("q", quantize(dequantize(w, DType::F32), fp4(128)));
     CHECK_EQ(ops_of(f), "dequantize quantize");
@@ -94,18 +104,25 @@ TEST_CASE("SM90 and SM103 have tiles of their own") {
 
 TEST_CASE("every seeded problem gets a tile that covers it and fits the GPU") {
   std::mt19937 engine(1);
+  const std::vector<std::optional<Format>> formats = every_weight_format();
   for (const char* const arch :
        {"sm_80", "sm_86", "sm_89", "sm_90a", "sm_100a", "sm_103a", "sm_120a"}) {
-    for (int i = 0; i < 40; ++i) {
+    for (int i = 0; i < 200; ++i) {
       const auto below = [&](int bits) {
         return 1 + static_cast<std::int64_t>(engine() % (1U << (1 + engine() % bits)));
       };
       const std::int64_t n = below(18);
-      const std::int64_t k = 32 * below(11);
+      const std::int64_t k = below(10);
       const std::int64_t m = below(12);
       INFO(fmt::format("{}: m = {}, n = {}, k = {}", arch, m, n, k));
-      const Json kernel =
-          kernels_of(linear(n, k, DType::F16, nf4(32 << i % 8)), {.arch = arch}, {{"m", m}})[0];
+      const std::optional<Format> format = formats[engine() % formats.size()];
+      const int unit = format && format->kind != FormatKind::NF4 ? 128 : 32;
+      const Problem problem{format, DType::F16, n, k * unit};
+      Fusion f;
+      const Value x = f.input("x", DType::F16, {m, problem.k});
+      const Value first = problem.multiply(f, x, "w");
+      f.output("y", i % 2 == 0 ? first : first * problem.multiply(f, x, "up"));
+      const Json kernel = kernels_of(f, {.arch = arch})[0];
       const Json& tile = kernel["tile"];
       CHECK_GE(tile["blocks_n"].get<int>() * tile["n"].get<int>(), n);
       CHECK_LE(tile["blocks_n"].get<int>(), n);
@@ -133,6 +150,8 @@ TEST_CASE("grids stay in range past 2^31 elements") {
   const Json kernel =
       kernels_of(f, {.arch = "sm_90a", .rowwise_tile = {{"m", 2}, {"k", 16}, {"warps", 4}}})[0];
   CHECK_EQ(kernel["blocks"], 128 * 4097);
+  CHECK_REFUSED(kernels_of(linear(1, 64), {.arch = "sm_90a"}, {{"m", 1LL << 31}}), "matmul",
+                "2^31 - 1");
   const Fusion tall =
       builtins::quantize(nvfp4(ScaleLayout::Swizzled), {DType::BF16, {1LL << 31, 16}}, {});
   CHECK_REFUSED(kernels_of(tall, {.arch = "sm_90a"}), "quantize", "2^30 rows");

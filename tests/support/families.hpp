@@ -36,6 +36,16 @@ inline Fusion every_kernel_family() {
                        f.input("bias", DType::BF16, {8192})));
   f.output("many", matmul(f.input("prompt", DType::F16, {512, 8192}), weight));
   f.output("split", matmul(f.input("halves", DType::F16, {16, 4128}), narrow));
+  const Value hidden = f.input("hidden", DType::BF16, {32, 4096});
+  const auto layer = [&](const char* name, Format format) {
+    return matmul(hidden, f.input(name, format, {11008, 4096}));
+  };
+  f.output("gated", silu(layer("gate", nvfp4())) * layer("up_weight", nvfp4()));
+  f.output("formats", layer("a", nested(nf4())) + layer("b", mxfp8(ScaleLayout::Swizzled)) +
+                          layer("c", with_float_zero_points(qint2(32))));
+  f.output("int4",
+           matmul(f.input("odd", DType::F16, {8, 11008}), f.input("d", qint4(), {4096, 11008})));
+  f.output("plain", matmul(hidden, f.input("e", DType::BF16, {1024, 4096})));
   f.output("simt", matmul(f.input("floats", DType::F32, {4, 4128}), narrow));
   return f;
 }

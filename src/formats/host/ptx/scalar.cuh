@@ -91,10 +91,6 @@ inline u32 shift_in_low_bits(u32 word, u32 source, int count) {
   return word >> count | source << (32 - count);
 }
 
-inline u32 add_scaled_byte(u32 base, u32 word, int index, u32 factor) {
-  return base + factor * (word >> (8 * index) & 0xFFU);
-}
-
 inline u32 bf16_bits(float x) {
   if (isnan(x)) return 0x7FFF;
   return (to_bits(x) + 0x7FFFU + (to_bits(x) >> 16 & 1U)) >> 16;

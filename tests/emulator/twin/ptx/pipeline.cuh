@@ -1,8 +1,8 @@
-// The emulator's twin of runtime_kernels/ptx/pipeline.cuh, written from the PTX manual's layouts.
+// The emulator's twin of runtime_kernels/ptx/pipeline.cuh.
 #pragma once
 
-#include "core/floats.cuh"
 #include "ptx/threads.cuh"
+#include "tensor_map.hpp"
 
 namespace qfuse::device {
 
@@ -13,27 +13,65 @@ const T& aligned_at(const void* address) {
   return *static_cast<const T*>(address);
 }
 
-template <class T>
-void copy_async(void* shared, const void* global) {
+template <int Bytes>
+void copy_async_if(bool wanted, void* shared, const void* global) {
+  if (!wanted) return;
   // Both are read here, where the sanitizer sees them.
-  [[maybe_unused]] const T target = aligned_at<T>(shared);
-  const T data = aligned_at<T>(global);
-  emulator::start_copy(shared, &data, sizeof(T));
+  [[maybe_unused]] const auto target = aligned_at<Words<Bytes / 4>>(shared);
+  const auto data = aligned_at<Words<Bytes / 4>>(global);
+  emulator::start_copy(shared, &data, Bytes);
 }
 
-inline void copy_async_16_if(bool wanted, void* shared, const void* global) {
-  if (wanted) copy_async<Words<4>>(shared, global);
+inline void wait_for_copies() { emulator::finish_copies(); }
+
+struct Barrier {
+  u64 state;
+};
+
+inline void init_barrier(Barrier& barrier, u32 arrivals) {
+  barrier.state = 0;  // for the sanitizer to see
+  emulator::init_barrier(&barrier, arrivals);
 }
 
-inline void copy_async_4_if(bool wanted, void* shared, const void* global) {
-  if (wanted) copy_async<u32>(shared, global);
+inline void publish_barriers() {}
+inline void arrive(Barrier& barrier) { emulator::arrive(&barrier, 0); }
+inline void arrive_expecting(Barrier& barrier, u32 bytes) { emulator::arrive(&barrier, bytes); }
+
+inline void arrive_after_copies(Barrier& barrier) {
+  emulator::hand_copies_to(&barrier, /*counted=*/false);
+  arrive(barrier);
 }
 
-inline void commit_copies() { emulator::commit_copies(); }
+inline void wait_for_phase(Barrier& barrier, u32 parity) {
+  emulator::wait_for_phase(&barrier, parity);
+}
 
-template <int PendingGroups>
-void wait_for_copies() {
-  emulator::finish_copies(PendingGroups);
+struct alignas(64) TensorMap {
+  emulator::TensorMap fields;
+  u8 unused[128 - sizeof(fields)];
+};
+
+inline void prefetch_map(const TensorMap& /*map*/) {}
+inline void prefetch_box(const TensorMap& /*map*/, int /*byte*/, int /*row*/, int /*line*/) {}
+
+template <bool Streamed>
+void copy_box(void* shared, const TensorMap& map, int byte, int row, int line, Barrier& barrier) {
+  const emulator::TensorMap& tensor = map.fields;
+  const auto first = static_cast<u32>(static_cast<u8*>(shared) - dynamic_shared_memory());
+  if (first % kLineBytes != 0) emulator::report_fault("a misaligned box");
+  const Words<4> zeros{};
+  for (u32 i = 0; i < tensor.box[1] * tensor.box[2] * kLineBytes; i += 16) {
+    const u64 x = byte + i % kLineBytes;
+    const u64 y = row + i / kLineBytes % tensor.box[1];
+    const u64 z = line + i / kLineBytes / tensor.box[1];
+    const bool inside = x < tensor.sizes[0] && y < tensor.sizes[1] && z < tensor.sizes[2];
+    const void* source = &zeros;
+    if (inside) source = tensor.data + x + y * tensor.strides[0] + z * tensor.strides[1];
+    const u32 place = first + i;
+    copy_async_if<16>(true, dynamic_shared_memory() + (place ^ place / kLineBytes % 8 * 16),
+                      source);
+  }
+  emulator::hand_copies_to(&barrier, /*counted=*/true);
 }
 
 inline void prefetch_to_l2(const void* global, u32 bytes) {
@@ -42,44 +80,12 @@ inline void prefetch_to_l2(const void* global, u32 bytes) {
       aligned_at<Words<4>>(static_cast<const u8*>(global) + bytes - 16);
 }
 
-template <int Count>
-Array<u32, Count> load_matrices(const void* shared_row) {
-  const WarpValues<const void*> rows(shared_row);
-  Array<u32, Count> words{};
-  for (int i = 0; i < Count; ++i) {
-    words[i] = aligned_at<Words<4>>(rows[8 * i + lane_index() / 4])[lane_index() % 4];
-  }
-  return words;
-}
-
-template <class T>
-void emulate_mma(Array<float, 4>& sums, const Array<u32, 4>& a, u32 b0, u32 b1) {
-  const WarpValues<Array<u32, 6>> fragments(Array<u32, 6>{{a[0], a[1], a[2], a[3], b0, b1}});
-  for (int i = 0; i < 4; ++i) {
-    const int row = lane_index() / 4 + i / 2 * 8;
-    const int column = lane_index() % 4 * 2 + i % 2;
-    for (int k = 0; k < 16; ++k) {
-      const u32 a_pair = fragments[row % 8 * 4 + k % 8 / 2][row / 8 + k / 8 * 2];
-      const u32 b_pair = fragments[column * 4 + k % 8 / 2][4 + k / 8];
-      sums[i] += T::unpack(a_pair, k % 2) * T::unpack(b_pair, k % 2);
-    }
-  }
-}
-
-inline void mma_bf16(Array<float, 4>& sums, const Array<u32, 4>& a, u32 b0, u32 b1) {
-  emulate_mma<BF16>(sums, a, b0, b1);
-}
-
-inline void mma_f16(Array<float, 4>& sums, const Array<u32, 4>& a, u32 b0, u32 b1) {
-  emulate_mma<F16>(sums, a, b0, b1);
-}
-
-inline void arrive_at_cluster_barrier_relaxed() { emulator::arrive_at_cluster(); }
 inline void arrive_at_cluster_barrier() { emulator::arrive_at_cluster(); }
 inline void wait_at_cluster_barrier() { emulator::wait_for_cluster(); }
 
-inline void store_in_peer(float* shared, int rank, float value) {
-  *static_cast<float*>(emulator::address_in_peer(shared, rank)) = value;
+inline void send_to_peer(int rank, void* shared, Words<4> words, Barrier& barrier) {
+  copy_async_if<16>(true, emulator::address_in_peer(shared, rank), &words);
+  emulator::hand_copies_to(emulator::address_in_peer(&barrier, rank), /*counted=*/true);
 }
 
 }  // namespace qfuse::device

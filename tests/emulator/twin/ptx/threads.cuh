@@ -6,6 +6,7 @@
 
 // NOLINTBEGIN(bugprone-reserved-identifier): CUDA's own keywords
 #define __global__
+#define __grid_constant__
 #define __launch_bounds__(...)
 #define __shared__ static  // only clusters run blocks together, and they use dynamic memory
 // NOLINTEND(bugprone-reserved-identifier)
@@ -15,6 +16,7 @@ namespace qfuse::device {
 inline int thread_index() { return emulator::position().thread; }
 inline int lane_index() { return thread_index() % kWarpSize; }
 inline int warp_index() { return thread_index() / kWarpSize; }
+inline u32 uniform_warp_index() { return warp_index(); }
 inline u32 block_index() { return emulator::position().block; }
 inline u32 block_count() { return emulator::position().blocks; }
 
@@ -40,6 +42,13 @@ inline u32 max_of_warp(u32 value) {
   const WarpValues<u32> all(value);
   for (int lane = 0; lane < kWarpSize; ++lane) value = greater(value, all[lane]);
   return value;
+}
+
+inline void sync_warp() { shuffle(0, 0); }
+
+template <int Threads>
+void sync_first() {
+  emulator::sync_first(Threads);
 }
 
 inline void sync_block() { emulator::vote_in_block(true); }

@@ -1,0 +1,36 @@
+// One matmul, with inputs and a check against the CPU.
+#pragma once
+
+#include <optional>
+
+#include "support/checks.hpp"
+
+namespace qfuse::test {
+
+struct Problem {
+  std::optional<Format> format;  // without one, the weights are of `dtype`
+  DType dtype;
+  std::int64_t n;
+  std::int64_t k;
+
+  // Adds the input `name`, and multiplies x by it.
+  Value multiply(Fusion& fusion, const Value& x, const char* name,
+                 std::optional<DType> result = {}) const;
+
+  // x ["m", k], w -> y
+  Fusion fusion(std::optional<DType> result = {}) const;
+
+  // The tensors of the input `name` that stand for these floats.
+  HostTensors weight_from(const HostTensor& floats, const std::string& name = "w") const;
+
+  HostTensors inputs(const HostTensor& x, const HostTensor& weight) const;
+  HostTensors inputs(std::int64_t m) const;
+
+  void check_with(const HostTensors& inputs, const CompileOptions& options = {}) const;
+  void check(const Extents& token_counts, const CompileOptions& options = {}) const;
+};
+
+// Every way in which a matmul decodes weights or finds their scales.
+std::vector<std::optional<Format>> every_weight_format();
+
+}  // namespace qfuse::test
