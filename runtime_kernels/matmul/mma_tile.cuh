@@ -53,8 +53,9 @@ struct MmaTile {
 
   QFUSE_CONSTEXPR int weight_lines() const { return k * weights.bits / 8 / kLineBytes; }
   QFUSE_CONSTEXPR int activation_lines() const { return k / kLineK; }
+  QFUSE_CONSTEXPR int stage_weight_bytes() const { return rows() * weight_lines() * kLineBytes; }
   QFUSE_CONSTEXPR int stage_bytes() const {
-    return (rows() * weight_lines() + m * activation_lines()) * kLineBytes;
+    return stage_weight_bytes() + m * activation_lines() * kLineBytes;
   }
 
   // Pitches are padded to spread a warp's accesses over the banks.

@@ -27,6 +27,8 @@ std::string_view port_name(const ir::Graph& graph, ir::Buffer buffer) {
   return graph[buffer.node].type.format ? name_of(buffer.part) : "";
 }
 
+bool is_tensor_map(const Argument& argument) { return std::holds_alternative<TensorMap>(argument); }
+
 }  // namespace
 
 std::string float_literal(float value) {
@@ -43,7 +45,7 @@ std::string KernelWriter::argument(Argument argument, std::string_view type, std
   if (found != source_.arguments.end()) {
     return "args." + argument_names_[found - source_.arguments.begin()];
   }
-  argument_words_ += std::holds_alternative<TensorMap>(argument) ? kTensorMapWords : 1;
+  argument_words_ += is_tensor_map(argument) ? kTensorMapWords : 1;
   if (argument_words_ > kMaxArgumentWords) {
     fail("{} would need more than {} tensors and sizes", kernel_.name, source_.arguments.size());
   }
@@ -78,7 +80,6 @@ std::string KernelWriter::row_gap(ir::NodeId input) {
 }
 
 std::string KernelWriter::tensor_map(const TensorMap& map) {
-  has_maps_ = true;
   const std::string name = fmt::format("map{}", source_.arguments.size());
   return fmt::format("&{}", argument(map, "TensorMap", name));
 }
@@ -119,6 +120,7 @@ KernelSource KernelWriter::finish(std::string_view config, std::string_view body
     launch += fmt::format(", in clusters of {}, with {} bytes of dynamic shared memory",
                           kernel_.cluster, kernel_.shared_bytes);
   }
+  const bool has_maps = std::ranges::any_of(source_.arguments, is_tensor_map);
   source_.text = fmt::format(
       R"(namespace qfuse::device::{name}_parts {{
 
@@ -136,7 +138,7 @@ extern "C" __global__ void __launch_bounds__({bounds}) {name}({in_place}const Ar
 )",
       fmt::arg("name", kernel_.name), fmt::arg("config", config), fmt::arg("fields", fields_),
       fmt::arg("bounds", bounds), fmt::arg("launch", launch), fmt::arg("faults", fault_report_),
-      fmt::arg("in_place", has_maps_ ? "__grid_constant__ " : ""), fmt::arg("body", body));
+      fmt::arg("in_place", has_maps ? "__grid_constant__ " : ""), fmt::arg("body", body));
   return std::move(source_);
 }
 

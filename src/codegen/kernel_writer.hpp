@@ -53,7 +53,6 @@ class KernelWriter {
   KernelSource source_;
   std::vector<std::string> argument_names_;
   std::size_t argument_words_ = 0;
-  bool has_maps_ = false;
   std::string fields_;
   std::string fault_report_;
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "formats/formats.hpp"
 #include "plan/mma_tiles.hpp"
 
 namespace qfuse::plan {
@@ -16,8 +15,7 @@ std::optional<std::string> why_not_mma(const MatmulProblem& problem) {
                        name_of(problem.weight_dtype));
   }
   // Rows are copied in pieces of 16 bytes.
-  const int bits = problem.format ? info(*problem.format).bits : 16;
-  const int multiple = std::max(device::kLeastSpanK, 128 / bits);
+  const int multiple = std::max(device::kLeastSpanK, 128 / problem.weight_bits());
   if (problem.k % multiple != 0) {
     return fmt::format("the tensor-core kernel needs K to be a multiple of {}, not {}", multiple,
                        problem.k);

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "formats/formats.hpp"
 #include "plan/architecture.hpp"
 #include "qfuse/dtype.hpp"
 #include "qfuse/format.hpp"
@@ -16,6 +17,8 @@ struct MatmulProblem {
   std::optional<Format> format;
   DType weight_dtype;  // of weights without a format
   int matrices;        // that multiply the same x
+
+  int weight_bits() const { return format ? info(*format).bits : 16; }  // on tensor cores
 };
 
 // The largest M of each size class. The last class has no end; it is planned as this.

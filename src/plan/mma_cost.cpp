@@ -97,7 +97,7 @@ double modelled_clocks(const MmaTile& tile, const MatmulProblem& problem,
 
   const double start = kLaunch + (tile.blocks_per_sm == together ? kLaunchWithoutOverlap : 0) +
                        (together - 1) * kSecondBlock +
-                       kByteOfRing * together * first_steps * stage_weight_bytes(tile) +
+                       kByteOfRing * together * first_steps * tile.stage_weight_bytes() +
                        kByteOfFirstPanel * tile.rows() *
                            std::min(tile.panel_steps * tile.k, problem.k) * scale_bytes;
   const double end = kExposedShareOfLastStage * stage +

@@ -8,10 +8,6 @@ namespace qfuse::plan {
 // Large clusters leave some SMs without a block.
 int usable_sms(const MmaTile& tile, const Architecture& arch);
 
-inline int stage_weight_bytes(const MmaTile& tile) {
-  return tile.rows() * tile.weight_lines() * device::kLineBytes;
-}
-
 double modelled_clocks(const MmaTile& tile, const MatmulProblem& problem, const Architecture& arch);
 
 }  // namespace qfuse::plan

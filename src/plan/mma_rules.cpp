@@ -1,7 +1,6 @@
 #include "plan/mma_rules.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "formats/dtypes.hpp"
@@ -18,8 +17,6 @@ bool has_clusters(const Architecture& arch) {
   return arch.capability >= kFirstCapabilityWithClusters;
 }
 
-bool is_power_of_two(int value) { return std::has_single_bit(static_cast<unsigned>(value)); }
-
 bool allows_split(const MmaTile& tile, const MatmulProblem& problem) {
   const std::int64_t last_k = std::int64_t{tile.split_k - 1} * tile.steps(problem.k) * tile.k;
   return is_power_of_two(tile.split_k) && tile.n % (4 * tile.split_k) == 0 && last_k < problem.k;
@@ -28,12 +25,12 @@ bool allows_split(const MmaTile& tile, const MatmulProblem& problem) {
 }  // namespace
 
 MmaWeights weights_of(const MatmulProblem& problem, int stage_k) {
-  if (!problem.format) return {problem.matrices, 16, 0, 0, 0, stage_k};
+  if (!problem.format) return {problem.matrices, problem.weight_bits(), 0, 0, 0, stage_k};
   const Format format = *problem.format;
   const bool uses_table = info(format).bits == 4 && info(format).family != Family::Integer;
   const auto bytes = [&](Part part) { return static_cast<int>(size_of(dtype_of(format, part))); };
   return {.count = problem.matrices,
-          .bits = info(format).bits,
+          .bits = problem.weight_bits(),
           .table_bytes = uses_table ? device::kPairTableBytes : 0,
           .scale_bytes = static_cast<int>(format.nested ? sizeof(float) : bytes(Part::Scales)),
           .zero_point_bytes = has_zero_points(format) ? bytes(Part::ZeroPoints) : 0,

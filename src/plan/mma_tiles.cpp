@@ -99,7 +99,7 @@ class Lister {
   // The more there is to prefetch, the later the first stage arrives.
   int prefetch_k(const MmaTile& tile) const {
     if (tile.tma == 0) return 0;
-    const double stage = stage_weight_bytes(tile);
+    const double stage = tile.stage_weight_bytes();
     const double bytes = std::clamp<double>(stage * tile.steps(problem_.k) / 8,
                                             arch_.prefetch_bytes / 2.0, arch_.prefetch_bytes);
     return std::max(1, static_cast<int>(std::lround(bytes / stage))) * tile.k;

@@ -1,7 +1,6 @@
 #include "plan/rowwise_tiles.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "layout/swizzle.cuh"
 #include "plan/rowwise_demands.hpp"
@@ -70,8 +69,6 @@ void fit_to_row(RowwiseTile& tile, const Demands& demands, bool small) {
     tile.warps = warps();
   }
 }
-
-bool is_power_of_two(int value) { return std::has_single_bit(static_cast<unsigned>(value)); }
 
 void check_tile(const RowwiseTile& tile, const Demands& demands) {
   const bool in_range = tile.m >= 1 && tile.m <= kMostPasses && tile.warps >= 1 &&

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -11,6 +12,8 @@
 #include "support/named.hpp"
 
 namespace qfuse::plan {
+
+inline bool is_power_of_two(int value) { return std::has_single_bit(static_cast<unsigned>(value)); }
 
 // A thread block takes m passes; in each, its threads take k consecutive elements each.
 struct RowwiseTile {

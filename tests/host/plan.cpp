@@ -114,10 +114,10 @@ TEST_CASE("every seeded problem gets a tile that covers it and fits the GPU") {
       const std::int64_t n = below(18);
       const std::int64_t k = below(10);
       const std::int64_t m = below(12);
-      INFO(fmt::format("{}: m = {}, n = {}, k = {}", arch, m, n, k));
       const std::optional<Format> format = formats[engine() % formats.size()];
       const int unit = format && format->kind != FormatKind::NF4 ? 128 : 32;
       const Problem problem{format, DType::F16, n, k * unit};
+      INFO(fmt::format("{}: m = {}, n = {}, k = {}", arch, m, n, problem.k));
       Fusion f;
       const Value x = f.input("x", DType::F16, {m, problem.k});
       const Value first = problem.multiply(f, x, "w");

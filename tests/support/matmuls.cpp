@@ -55,7 +55,6 @@ void Problem::check(const Extents& token_counts, const CompileOptions& options) 
 }
 
 std::vector<std::optional<Format>> every_weight_format() {
-  const auto with_scales = [](Format format, DType dtype) { return for_source(format, dtype); };
   return {nf4(),
           fp4(32),
           nf4(512),
@@ -68,14 +67,14 @@ std::vector<std::optional<Format>> every_weight_format() {
           mxfp8(),
           mxfp8(ScaleLayout::Swizzled),
           qint4(),
-          with_scales(qint4(32), DType::F32),
+          for_source(qint4(32), DType::F32),
           symmetric(qint4(64)),
-          with_scales(with_float_zero_points(qint4(64)), DType::F16),
+          for_source(with_float_zero_points(qint4(64)), DType::F16),
           qint4(kWholeRow),
           qint2(),
           qint2(32),
           with_float_zero_points(qint2(32)),
-          with_scales(symmetric(qint2(kWholeRow)), DType::F16),
+          for_source(symmetric(qint2(kWholeRow)), DType::F16),
           std::nullopt};
 }
 
