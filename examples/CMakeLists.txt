@@ -1,4 +1,4 @@
-foreach(example quickstart experts)
+foreach(example quickstart experts moe)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE qfuse::qfuse)
   target_compile_options(${example} PRIVATE ${qfuse_warnings})

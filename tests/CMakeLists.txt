@@ -36,7 +36,8 @@ target_link_libraries(qfuse-gpu-tests PRIVATE device_cases test_support)
 add_suites(gpu ${device_suites})
 
 # Linked under the driver's name, so that the library finds it already loaded.
-add_library(emulator SHARED emulator/fake_driver.cpp emulator/fake_nvrtc.cpp emulator/machine.cpp)
+add_library(emulator SHARED emulator/fake_driver.cpp emulator/fake_nvrtc.cpp emulator/machine.cpp
+            emulator/wgmma.cpp)
 set_target_properties(emulator PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/emulator")
 target_compile_definitions(emulator PRIVATE QFUSE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
@@ -66,7 +67,8 @@ if(QFUSE_COMPUTE_SANITIZER)
 endif()
 
 add_test(NAME example.quickstart COMMAND quickstart)
+add_test(NAME example.moe COMMAND moe)
 add_test(NAME example.installed_package
          COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/package/run" "${CMAKE_COMMAND}" "${PROJECT_BINARY_DIR}")
-set_tests_properties(example.quickstart example.installed_package PROPERTIES
+set_tests_properties(example.quickstart example.moe example.installed_package PROPERTIES
                      ENVIRONMENT "QFUSE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")

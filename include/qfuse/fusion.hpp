@@ -2,6 +2,7 @@
 
 #include <iosfwd>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -45,7 +46,11 @@ class Fusion {
   Fusion();
 
   Value input(std::string name, DType dtype, Shape shape);
-  Quantized input(std::string name, Format format, Shape shape);
+
+  /// By default NVFP4 has the input `name.global_scale`, f32 [1]. For a shape [E, N, K], the one
+  /// given here may be f32 [E].
+  Quantized input(std::string name, Format format, Shape shape,
+                  const std::optional<Value>& global_scale = {});
 
   /// An fp32 scalar that, like a Python number, does not widen what it is combined with.
   Value constant(float value);

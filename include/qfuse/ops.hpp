@@ -59,7 +59,8 @@ std::vector<Value> split(const Value& x, int parts);
 Value gather(const Value& x, const Value& indices);
 
 struct QuantizeOptions {
-  /// NVFP4's multiplier, 2688 / amax, as one f32. By default it is computed from the input.
+  /// NVFP4's multiplier, 2688 / amax, as one f32, or as f32 [E] for x [E, N, K]. By default one is
+  /// computed from the input.
   std::optional<Value> global_scale{};
   /// What nested statistics take off each scale, as one f32. By default it is their mean.
   std::optional<Value> nested_offset{};
@@ -90,8 +91,29 @@ Value preprocess_grouped_scales(const Value& scales, const Value& offsets,
                                 const std::optional<Value>& output_offsets = {},
                                 OffsetConvention convention = OffsetConvention::Starts);
 
-/// x [..., K] times the transpose of weight [N, K]. The result has x's dtype by default.
-Value matmul(const Value& x, const Quantized& weight, std::optional<DType> dtype = {});
-Value matmul(const Value& x, const Value& weight, std::optional<DType> dtype = {});
+/// Floats, or a quantized tensor.
+struct Factor {
+  Factor(const Value& value) : node(value.node) {}
+  Factor(const Quantized& quantized) : node(quantized.node) {}
+
+  ir::NodeHandle node;
+};
+
+/// x [..., K] times the transpose of weight [N, K]. x may be NVFP4, MXFP4 or MXFP8. By default the
+/// result has x's dtype, or bf16 if x is quantized.
+Value matmul(const Factor& x, const Factor& weight, std::optional<DType> dtype = {});
+
+struct GroupedMatmulOptions {
+  /// Floats [E, N], added before the result is rounded.
+  std::optional<Value> bias{};
+  std::optional<DType> dtype{};
+  /// By default that of x if it is grouped by the same offsets, and else the first rows.
+  std::optional<OffsetConvention> convention{};
+};
+
+/// Each group of the rows of x [M, K] times the transpose of its own matrix in weight [E, N, K].
+/// Rows that are in no group give zeros.
+Value grouped_matmul(const Factor& x, const Factor& weight, const Value& offsets,
+                     const GroupedMatmulOptions& options = {});
 
 }  // namespace qfuse

@@ -20,7 +20,7 @@ struct CompileOptions {
   bool fuse = true;
   /// Lets a kernel set itself up while the one before it finishes, from sm_90 on.
   bool dependent_launch = true;
-  /// "mma" or "simt"; by default the planner chooses.
+  /// "simt", "mma", "mma-large", "wgmma" or "dequantize"; by default the planner chooses.
   std::string matmul_strategy{};
   TileOverrides matmul_tile{};
   TileOverrides rowwise_tile{};

@@ -28,6 +28,11 @@ using i64 = long long;
 inline constexpr int kWarpSize = 32;
 inline constexpr int kLineBytes = 128;
 
+template <class A, class B>
+inline constexpr bool kIsSame = false;
+template <class A>
+inline constexpr bool kIsSame<A, A> = true;
+
 template <class T, int Size>
 struct Array {
   T items[Size];

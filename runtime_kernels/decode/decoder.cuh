@@ -6,6 +6,7 @@
 //   kSumFactor   what the finished sum is multiplied by
 //   kScalesSums  whether a span's sum is multiplied by its `step`
 //   kHasOffset   whether a span has an `offset`, which its pairs leave out of every weight
+//   kNeedsRange  whether begin_span() takes a further factor, to keep the pairs in range
 //   Span         what a lane keeps for one span of one row, from begin_span()
 //   pair()       elements 2i and 2i + 1 of the words that a lane holds of a span
 #pragma once
@@ -44,6 +45,7 @@ struct StepDecoder {
   static constexpr float kSumFactor = 1.0F;
   static constexpr bool kScalesSums = true;
   static constexpr bool kHasOffset = false;
+  static constexpr bool kNeedsRange = false;
 
   struct Span {
     float step;
@@ -59,18 +61,5 @@ struct StepDecoder {
 };
 
 inline constexpr u32 kMinusZeros = 0x80008000;
-
-// For many tokens, scaling the weights is cheaper than scaling the sums. The step must be exact in
-// bf16, which alone has the range.
-template <class Decoder>
-struct ScalingWeights : Decoder {
-  static constexpr bool kScalesSums = false;
-
-  template <class Codes>
-  static QFUSE_DEVICE u32 pair(const Codes& words, int i, const typename Decoder::Span& span) {
-    return fma_pair<BF16>(Decoder::pair(words, i, span), static_cast<u16>(to_bits(span.step) >> 16),
-                          kMinusZeros);
-  }
-};
 
 }  // namespace qfuse::device

@@ -3,7 +3,7 @@
 
 #include "core/warp.cuh"
 #include "decode/decoder.cuh"
-#include "matmul/mma_tile.cuh"
+#include "matmul/sizes.cuh"
 
 namespace qfuse::device {
 
@@ -19,13 +19,22 @@ struct TableDecoder : StepDecoder<Format> {
 
   template <int Threads>
   static QFUSE_DEVICE void fill_table() {
+    fill_table_with<Threads>(kMultiple, [](float low, float high) {
+      const u32 pair = Activation::pack(low, high);
+      return Words<4>{{{pair, pair, pair, pair}}};
+    });
+  }
+
+  // entries(low, high) gives those of four neighbouring lanes.
+  template <int Threads, class Entries>
+  static QFUSE_DEVICE void fill_table_with(float multiple, Entries entries) {
     constexpr int kVectors = kTableBytes / 16;
     // From immediates, because a load would delay the block's start.
     constexpr Array<float, 16> kValues = Code::values();
     LaneTable<float> values{};
     QFUSE_UNROLL
     for (int code = 0; code < 16; ++code) {
-      values.entry = fma_rn(lane_index() == code ? kMultiple : 0.0F, kValues[code], values.entry);
+      values.entry = fma_rn(lane_index() == code ? multiple : 0.0F, kValues[code], values.entry);
     }
     QFUSE_UNROLL
     for (int first = 0; first < kVectors; first += Threads) {
@@ -34,8 +43,7 @@ struct TableDecoder : StepDecoder<Format> {
       const u32 byte = vector / (kEntryBytes / 16);
       const float low = values[code_in<Code>(byte, 0)];
       const float high = values[code_in<Code>(byte, 1)];
-      const u32 pair = Activation::pack(low, high);
-      reinterpret_cast<Words<4>*>(dynamic_shared_memory())[vector] = {{{pair, pair, pair, pair}}};
+      reinterpret_cast<Words<4>*>(dynamic_shared_memory())[vector] = entries(low, high);
     }
   }
 

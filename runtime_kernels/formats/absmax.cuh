@@ -49,6 +49,15 @@ struct Nf4Code : PlainCode<4> {
   template <class Float>
   static constexpr float kTableMultiple = Float::kIsBf16 ? 1.286949F : 1.312237F;
 
+  // Eight for which it vanishes together, found in the same way.
+  template <class Float>
+  static QFUSE_CONSTEXPR Array<float, 8> dither_multiples() {
+    if (Float::kIsBf16) {
+      return {{1.07048F, 1.133F, 1.25012F, 1.40654F, 1.58532F, 1.64078F, 1.7721F, 1.97646F}};
+    }
+    return {{1.11518F, 1.24696F, 1.3662F, 1.40338F, 1.52352F, 1.63854F, 1.76438F, 1.89358F}};
+  }
+
   static QFUSE_CONSTEXPR Array<float, 16> values() {
     return {{-1.0F, -0.6961928009986877F, -0.5250730514526367F, -0.39491748809814453F,
              -0.28444138169288635F, -0.18477343022823334F, -0.09105003625154495F, 0.0F,

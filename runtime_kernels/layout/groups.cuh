@@ -16,8 +16,9 @@ struct OneGroup {
   QFUSE_DEVICE bool covers(i32 /*row*/) const { return true; }
 };
 
-// A checked copy of the offsets in shared memory. A kernel has at most one.
-template <int Count, int Threads, bool ListsFirst, bool ListsLast>
+// A checked copy of the offsets in shared memory. A kernel has at most one. Without output offsets,
+// each group is padded to a multiple of `Padding` rows.
+template <int Count, int Threads, bool ListsFirst, bool ListsLast, int Padding>
 class ExpertGroups {
  public:
   static constexpr int kCount = Count;
@@ -57,14 +58,9 @@ class ExpertGroups {
             table().first_padded_rows[index]};
   }
 
-  // Bisects for the last group that starts at or before `row`, which skips empty groups.
-  QFUSE_DEVICE Group find(i32 row) const {
-    int index = 0;
-    QFUSE_UNROLL
-    for (int left = Count; left > 1; left -= left / 2) {
-      if (table().first_rows[index + left / 2] <= row) index += left / 2;
-    }
-    return at(index);
+  QFUSE_DEVICE Group find(i32 row) const { return at(last_start(table().first_rows, row)); }
+  QFUSE_DEVICE Group find_padded(i32 row) const {
+    return at(last_start(table().first_padded_rows, row));
   }
 
   // A listed last boundary may leave rows over.
@@ -85,6 +81,16 @@ class ExpertGroups {
     return shared;
   }
 
+  // Bisects for the last group that starts at or before `row`, which skips empty groups.
+  static QFUSE_DEVICE int last_start(const i32* starts, i32 row) {
+    int index = 0;
+    QFUSE_UNROLL
+    for (int left = Count; left > 1; left -= left / 2) {
+      if (starts[index + left / 2] <= row) index += left / 2;
+    }
+    return index;
+  }
+
   // A prefix sum of the padded sizes over the thread block.
   static QFUSE_DEVICE void place_back_to_back(Array<Group, kPerThread>& mine) {
     const bool busy = warp_index() < kBusyWarps;
@@ -92,7 +98,7 @@ class ExpertGroups {
     if (busy) {
       u32 total = 0;
       QFUSE_UNROLL
-      for (int i = 0; i < kPerThread; ++i) total += mine[i].padded_rows();
+      for (int i = 0; i < kPerThread; ++i) total += round_up(mine[i].rows(), Padding);
       const u32 inclusive = inclusive_lane_sum(total);
       if (lane_index() == kWarpSize - 1) table().warp_totals[warp_index()] = inclusive;
       next = inclusive - total;
@@ -106,7 +112,7 @@ class ExpertGroups {
     QFUSE_UNROLL
     for (int i = 0; i < kPerThread; ++i) {
       mine[i].first_padded_row = static_cast<i32>(next);
-      next += mine[i].padded_rows();
+      next += round_up(mine[i].rows(), Padding);
     }
   }
 };

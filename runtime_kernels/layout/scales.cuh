@@ -38,6 +38,16 @@ struct LinearScales {
   QFUSE_DEVICE void zero_padding_rows(void* /*scales*/, u32 /*part*/, u32 /*parts*/) const {}
 };
 
+// Linear scales of several matrices, each of which is a group.
+template <i64 MatrixBlocks>
+struct StackedScales : LinearScales {
+  struct Place : LinearScales::Place {
+    QFUSE_DEVICE int group_index() const { return static_cast<int>(block / MatrixBlocks); }
+  };
+
+  QFUSE_DEVICE Place locate(i64 block) const { return {{block}}; }
+};
+
 template <int Columns, class Groups>
 struct SwizzledScales {
   Groups groups;

@@ -8,14 +8,13 @@
 
 namespace qfuse::device {
 
-// Config: Activation, Format, Decoder, kN, kK, kSwizzled, kOneTokenBlock and tile().
+// Config: Activation, Format, Decoder, kGroups, kN, kK, kSwizzled, kOneTokenBlock and tile().
 template <class Config>
 class MmaMatmul {
  public:
-  // `scales` has the StoredScales of each matrix. Calls epilogue(token, row, products,
-  // fetch(token, row)) at least once for each output, with a product for each matrix.
-  template <class Loader, class Scales, class Fetch, class Epilogue>
-  static QFUSE_DEVICE void run(const Loader& loader, const Scales& scales, i64 tokens, Fetch fetch,
+  // `scales` has the StoredScales of each matrix. An output may be stored more than once.
+  template <class Loader, class Scales, class Epilogue>
+  static QFUSE_DEVICE void run(const Loader& loader, const Scales& scales, i64 tokens,
                                Epilogue epilogue) {
     // Any later, and an SM that has finished could get two blocks of the next matmul.
     let_next_kernel_start();
@@ -32,8 +31,8 @@ class MmaMatmul {
     Config::Decoder::template fill_table<kThreads>();
     WarpSums<Config> sums(warp);
     wait_for_earlier_kernels();
-    Panels<Config>::request(0, scales, share);
-    Outputs<Config, Fetch> outputs(share, fetch);
+    request_panels(0, scales, share);
+    Outputs<Config, Epilogue> outputs(share, epilogue);
     if (kHasSpareRegisters) outputs.fetch_first_batch();
     empty_stages(sums, scales, share);
     if (!kHasSpareRegisters) outputs.fetch_first_batch();
@@ -41,7 +40,7 @@ class MmaMatmul {
     SplitSums<Config>::begin();
     sums.hand_in();
     SplitSums<Config>::exchange(share.tokens);
-    outputs.finish(epilogue);
+    outputs.finish();
   }
 
  private:
@@ -55,16 +54,40 @@ class MmaMatmul {
   static constexpr int kPrefetchedSteps =
       lesser(ceil_div(Config::tile().prefetch_k, kStageK), kSteps);
 
+  static constexpr int kPanelOffset = Config::tile().panel_offset();
+  static constexpr int kPanelBytes = Config::tile().panel(Config::kK).bytes();
+  static_assert(sizeof(Stage<Config>) == Config::tile().stage_bytes());
+
+  // The first barrier is SplitSums'.
+  using Stages = Ring<Stage<Config>, kStages, Config::tile().weights.table_bytes,
+                      Config::tile().barrier_offset(Config::kK) + sizeof(Barrier),
+                      Config::tile().tma != 0 ? Release::ByWarp : Release::ByLane>;
+
+  static QFUSE_DEVICE StoredRows rows_of(const Share<Config>& share) {
+    return {share.first_row, share.rows};
+  }
+
+  // One pair of panels is read while the next arrives.
+  static QFUSE_DEVICE Panels<Config> panels_at(u32 index) {
+    return Panels<Config>::at(dynamic_shared_memory() + (kPanelOffset + index % 2 * kPanelBytes));
+  }
+
+  template <class Scales>
+  static QFUSE_DEVICE void request_panels(int index, const Scales& scales,
+                                          const Share<Config>& share) {
+    panels_at(index).request(scales, rows_of(share), Share<Config>::k_of_step(index * kPanelSteps));
+  }
+
   // Prefetches keep the memory busy across the gap between two kernels.
   template <class Loader, class Scales>
   static QFUSE_DEVICE void set_up(const Loader& loader, const Scales& scales,
                                   const Share<Config>& share) {
     loader.set_up();
-    Ring<Config>::set_up(Loader::kThreads);
+    Stages::set_up(Loader::kThreads, kThreads);
     SplitSums<Config>::set_up(share.tokens);
     publish_barriers();
     if constexpr (kPrefetchedSteps > 0) {
-      if (Share<Config>::rank() == 0) Panels<Config>::prefetch(scales, share);
+      if (Share<Config>::rank() == 0) Panels<Config>::prefetch(scales, rows_of(share));
       QFUSE_NO_UNROLL
       for (int step = 0; step < kPrefetchedSteps; ++step) {
         loader.prefetch(share, Share<Config>::k_of_step(step));
@@ -74,13 +97,13 @@ class MmaMatmul {
 
   template <class Loader>
   static QFUSE_DEVICE void fill_stages(const Loader& loader, const Share<Config>& share) {
-    Ring<Config> ring;
+    Stages ring;
     QFUSE_NO_UNROLL
     for (int step = 0; step < kSteps; ++step, ring.advance()) {
       ring.wait_until_free();
       // The first stage would arrive late if a whole ring of loads from every SM went with it.
       if (kPrefetchedSteps > 0 && step == kPrefetchedSteps + 1 && step < kStages) {
-        Ring<Config>().wait_until_filled();
+        Stages().wait_until_filled();
       }
       loader.request(share, Share<Config>::k_of_step(step), ring.stage(), ring.filled());
     }
@@ -90,14 +113,15 @@ class MmaMatmul {
   template <class Scales>
   static QFUSE_DEVICE void empty_stages(WarpSums<Config>& sums, const Scales& scales,
                                         const Share<Config>& share) {
-    Ring<Config> ring;
+    Stages ring;
     QFUSE_NO_UNROLL
     for (int panel = 0; panel < ceil_div(kSteps, kPanelSteps); ++panel) {
       const int first = panel * kPanelSteps;
       wait_for_copies();
       sync_first<kThreads>();  // the first time, also for the table
-      if (first + kPanelSteps < kSteps) Panels<Config>::request(panel + 1, scales, share);
-      const auto panels = Panels<Config>::of_lane(panel, share);
+      if (first + kPanelSteps < kSteps) request_panels(panel + 1, scales, share);
+      const auto panels = panels_at(panel).of_row(lane_index() / 4, rows_of(share),
+                                                  Share<Config>::k_of_step(first));
       const int steps = lesser(kSteps - first, kPanelSteps);
       QFUSE_NO_UNROLL
       for (int step = 0; step < steps; ++step, ring.advance()) {

@@ -1,29 +1,10 @@
-// The sizes that follow from a tile of the mma.sync kernel. The planner and the kernel share them.
+// The sizes that follow from a tile of the kernel for few tokens. The planner and the kernel share
+// them.
 #pragma once
 
-#include "core/base.cuh"
+#include "matmul/sizes.cuh"
 
 namespace qfuse::device {
-
-inline constexpr int kMmaRows = 16;   // weight rows in one instruction
-inline constexpr int kMmaTokens = 8;  // tokens in one instruction
-inline constexpr int kLeastSpanK = 32;
-inline constexpr int kLineK = kLineBytes / 2;  // activations in a line
-inline constexpr int kPanelWindow = 8;  // bytes; unaligned rows of scales are copied in such pieces
-inline constexpr int kPairTableBytes = 256 * kWarpSize * 4;
-
-// The depth that a warp reads at once, for weights of this depth.
-QFUSE_CONSTEXPR int run_depth(int depth) { return depth % kLineK == 0 ? kLineK : kLeastSpanK; }
-
-// What a tile's sizes need to know of the weights.
-struct MmaWeights {
-  int count;  // matrices that multiply the same x
-  int bits;
-  int table_bytes;
-  int scale_bytes;       // 0 without scales
-  int zero_point_bytes;  // 0 without zero points
-  int column_k;          // depth that shares one scale in shared memory
-};
 
 struct MmaTile {
   int m;              // tokens per thread block
@@ -44,6 +25,7 @@ struct MmaTile {
   QFUSE_CONSTEXPR int multiplying_threads() const { return warps_n * warps_k * kWarpSize; }
   QFUSE_CONSTEXPR int filling_threads() const { return (tma != 0 ? 1 : 4) * kWarpSize; }
   QFUSE_CONSTEXPR int threads() const { return multiplying_threads() + filling_threads(); }
+  QFUSE_CONSTEXPR int cluster() const { return split_k; }
 
   QFUSE_CONSTEXPR int rows() const { return n * weights.count; }
   QFUSE_CONSTEXPR int row_tiles() const { return ceil_div(rows() / kMmaRows, warps_n); }
@@ -58,13 +40,9 @@ struct MmaTile {
     return stage_weight_bytes() + m * activation_lines() * kLineBytes;
   }
 
-  // Pitches are padded to spread a warp's accesses over the banks.
-  QFUSE_CONSTEXPR int panel_columns() const { return ceil_div(panel_steps * k, weights.column_k); }
-  QFUSE_CONSTEXPR int panel_pitch(int bytes) const {
-    return bytes == 0 ? 0 : round_up(panel_columns() * bytes + kPanelWindow - 1, 16) | 16;
-  }
-  QFUSE_CONSTEXPR int panel_bytes() const {
-    return rows() * (panel_pitch(weights.scale_bytes) + panel_pitch(weights.zero_point_bytes));
+  QFUSE_CONSTEXPR PanelShape panel(int depth) const {
+    const int share_k = split_k > 1 ? steps(depth) * k : 0;
+    return {n, panel_steps * k, share_k, 0, multiplying_threads(), weights};
   }
   QFUSE_CONSTEXPR int panels(int depth) const { return steps(depth) > panel_steps ? 2 : 1; }
   QFUSE_CONSTEXPR int sum_pitch() const { return rows() + 4; }
@@ -73,7 +51,7 @@ struct MmaTile {
   QFUSE_CONSTEXPR int panel_offset() const { return weights.table_bytes + stages * stage_bytes(); }
   QFUSE_CONSTEXPR int inbox_offset() const { return warps_k * m * sum_pitch() * 4; }
   QFUSE_CONSTEXPR int barrier_offset(int depth) const {
-    return greater(panel_offset() + panels(depth) * panel_bytes(),
+    return greater(panel_offset() + panels(depth) * panel(depth).bytes(),
                    inbox_offset() + (split_k > 1 ? m * rows() * 4 : 0));
   }
   QFUSE_CONSTEXPR int shared_bytes(int depth) const {

@@ -1,21 +1,24 @@
 // Takes a thread's outputs through the generated epilogue.
 #pragma once
 
+#include "matmul/epilogue.cuh"
 #include "matmul/split_sums.cuh"
 
 namespace qfuse::device {
 
-// fetch(token, row) loads what the epilogue reads, such as a bias. The first few are fetched before
-// the sums are ready, which hides their latency.
-template <class Config, class Fetch>
+// What the first few outputs read, such as a bias, is fetched before the sums are ready, which
+// hides its latency.
+template <class Config, class Epilogue>
 class Outputs {
  public:
-  QFUSE_DEVICE Outputs(const Share<Config>& share, Fetch fetch) : share_(share), fetch_(fetch) {}
+  QFUSE_DEVICE Outputs(const Share<Config>& share, Epilogue epilogue)
+      : share_(share),
+        epilogue_(epilogue),
+        factors_(epilogue.factors(0, Config::Decoder::kSumFactor)) {}
 
   QFUSE_DEVICE void fetch_first_batch() { fetch_batch(0); }
 
-  template <class Epilogue>
-  QFUSE_DEVICE void finish(Epilogue epilogue) {
+  QFUSE_DEVICE void finish() {
     if (share_.rows <= first_own_row()) return;
     QFUSE_NO_UNROLL
     for (int first = 0; first < kCount; first += kBatch) {
@@ -23,27 +26,26 @@ class Outputs {
         if (first * kThreads >= share_.tokens * kOwnRows) return;
         fetch_batch(first);
       }
-      Array<Array<float, kMatrices>, kBatch> products;
+      Array<Array<float, kMatrices>, kBatch> sums;
       QFUSE_UNROLL
       for (int i = 0; i < kBatch * kMatrices; ++i) {
         const Place place = place_of(first + i / kMatrices);
-        const float sum =
+        sums[i / kMatrices][i % kMatrices] =
             SplitSums<Config>::total(place.token, i % kMatrices, place.row - first_own_row());
-        products[i / kMatrices][i % kMatrices] = mul_rn(sum, Config::Decoder::kSumFactor);
       }
       QFUSE_UNROLL
       for (int i = 0; i < kBatch; ++i) {
         const Place place = place_of(first + i);
-        epilogue(share_.first_token + place.token, share_.first_row + place.row, products[i],
-                 fetched_[i]);
+        const i64 token = share_.first_token + place.token;
+        const int row = share_.first_row + place.row;
+        epilogue_.store(token * Config::kN + row,
+                        array_of(epilogue_.compute(token, row, sums[i], factors_, fetched_[i])));
       }
     }
   }
 
  private:
-  template <class F>
-  static auto result_of(F fetch) -> decltype(fetch(0, 0));
-  using Fetched = decltype(result_of(*static_cast<Fetch*>(nullptr)));
+  using Fetched = typename Epilogue::Fetched;
 
   static constexpr int kThreads = Config::tile().multiplying_threads();
   static constexpr int kMatrices = Config::tile().weights.count;
@@ -71,12 +73,14 @@ class Outputs {
     QFUSE_UNROLL
     for (int i = 0; i < kBatch; ++i) {
       const Place place = place_of(first + i);
-      fetched_[i] = fetch_(share_.first_token + place.token, share_.first_row + place.row);
+      fetched_[i] =
+          epilogue_.fetch(share_.first_token + place.token, share_.first_row + place.row, 0);
     }
   }
 
   Share<Config> share_;
-  Fetch fetch_;
+  Epilogue epilogue_;
+  Array<float, kMatrices> factors_;
   Array<Fetched, kBatch> fetched_;
 };
 

@@ -1,10 +1,10 @@
-// Scales or zero points in shared memory. A stage needs only a few bytes of each row, so a panel
-// holds those of several stages.
+// Scales or zero points in shared memory.
 #pragma once
 
 #include "decode/decoder.cuh"
 #include "layout/swizzle.cuh"
-#include "matmul/share.cuh"
+#include "matmul/sizes.cuh"
+#include "ptx/threads.cuh"
 
 namespace qfuse::device {
 
@@ -13,10 +13,18 @@ inline constexpr bool kIsPointer = false;
 template <class T>
 inline constexpr bool kIsPointer<T*> = true;
 
+// Weight rows, counted through all experts.
+struct StoredRows {
+  int first;
+  int count;
+};
+
 template <class Config, class T, bool Exists>
 class Panel {
+  static QFUSE_CONSTEXPR PanelShape shape() { return Config::tile().panel(Config::kK); }
+
  public:
-  static constexpr int kPitch = Config::tile().panel_pitch(Exists ? sizeof(T) : 0);
+  static constexpr int kPitch = shape().pitch(Exists ? sizeof(T) : 0);
 
   QFUSE_DEVICE explicit Panel(u8* bytes) : bytes_(bytes) {}
 
@@ -47,51 +55,52 @@ class Panel {
     return Panel(bytes_ + (kSkewed ? u32(index_of(stored_row, k) * sizeof(T)) % kPanelWindow : 0));
   }
 
-  // `source` is a pointer, or NestedScales. The multiplying threads call this together.
+  // `source` is a pointer, or NestedScales. The shape's threads call this together.
   template <class Source>
-  QFUSE_DEVICE void request(Source source, const Share<Config>& share, u32 k) const {
+  QFUSE_DEVICE void request(Source source, StoredRows rows, u32 k) const {
     if constexpr (kSkewed) {
-      copy_windows(reinterpret_cast<const u8*>(source), share, k);
+      copy_windows(reinterpret_cast<const u8*>(source), rows, k);
     } else if constexpr (Exists && kIsPointer<Source> && kAlignment >= 4) {
-      copy(source, share, k);
+      copy(source, rows, k);
     } else if constexpr (Exists) {
-      convert(source, share, k);
+      convert(source, rows, k);
     }
   }
 
   // All of the block's rows come in one run, because short pieces are slow to fetch. An element of
   // `source` serves so many `blocks`.
-  static QFUSE_DEVICE void prefetch(const T* source, const Share<Config>& share, int blocks = 1) {
+  static QFUSE_DEVICE void prefetch(const T* source, StoredRows rows, int blocks = 1) {
     constexpr i64 kMostBytes = 64 << 10;  // more would leave L2 before their use
     const auto start_of = [&](int row) {
       const u64 index = index_of(Config::kSwizzled ? row / kAtomRows * kAtomRows : row, 0);
       return static_cast<i64>(index / blocks * sizeof(T) / 16 * 16);
     };
-    const i64 first = start_of(share.first_row);
-    const i64 bytes = start_of(share.first_row + share.rows) - first;
+    const i64 first = start_of(rows.first);
+    const i64 bytes = start_of(rows.first + rows.count) - first;
     if (Exists && bytes > 0 && bytes <= kMostBytes) {
       prefetch_to_l2(reinterpret_cast<const u8*>(source) + first, bytes);
     }
   }
 
  private:
-  static constexpr int kThreads = Config::tile().multiplying_threads();
-  static constexpr int kRows = Share<Config>::kMostRows;
+  static constexpr int kThreads = shape().threads;
+  static constexpr int kFirstThread = shape().first_thread;
+  static constexpr int kRows = shape().rows;
   static constexpr int kBlock = Config::Format::kBlock;
   static constexpr int kColumnK = Config::tile().weights.column_k;
-  static constexpr int kColumns = Config::tile().panel_columns();
+  static constexpr int kColumns = shape().columns();
 
   // Every row and every panel begin at a multiple of this, if scales can be copied as they are.
   static QFUSE_CONSTEXPR int alignment() {
-    constexpr int kShareK = Share<Config>::kSteps * Config::tile().k;
     if (kColumnK != kBlock || Config::kK % kBlock != 0) return 0;
-    const int columns = common_divisor(kColumns, Config::tile().split_k > 1 ? kShareK / kBlock : 0);
+    const int columns = common_divisor(kColumns, shape().share_k / kBlock);
     if (Config::kSwizzled) return common_divisor(kAtomColumns, columns);
     return common_divisor(16, common_divisor(columns, Config::kK / kBlock) * sizeof(T));
   }
   static constexpr int kAlignment = alignment();
 
-  static constexpr i64 kStoredBytes = i64{Config::kN} * (Config::kK / kBlock) * sizeof(T);
+  static constexpr i64 kStoredBytes =
+      i64{Config::kGroups} * Config::kN * (Config::kK / kBlock) * sizeof(T);
   static constexpr bool kSkewed = Exists && !Config::kSwizzled && kAlignment > 0 && kAlignment < 4;
 
   // NF4's and FP4's blocks run on across rows.
@@ -105,6 +114,8 @@ class Panel {
     }
   }
 
+  static QFUSE_DEVICE int thread() { return thread_index() - kFirstThread; }
+
   struct Cell {
     int row;
     u32 column;
@@ -114,37 +125,37 @@ class Panel {
 
   // A thread's i-th group of `Width` columns. Neighbouring threads take neighbours in memory.
   template <int Width>
-  static QFUSE_DEVICE Cell cell_at(int i, const Share<Config>& share, u32 first_k) {
+  static QFUSE_DEVICE Cell cell_at(int i, StoredRows rows, u32 first_k) {
     constexpr u32 kGroups = kColumns / Width;
-    const u32 index = i * kThreads + thread_index();
+    const u32 index = i * kThreads + thread();
     const int row = Config::kSwizzled ? index % kRows : index / kGroups;
     const u32 column = (Config::kSwizzled ? index / kRows : index % kGroups) * Width;
     const u32 k = first_k + column * kColumnK;
-    return {row, column, k, row < share.rows && column < kColumns && k < Config::kK};
+    return {row, column, k, row < rows.count && column < kColumns && k < Config::kK};
   }
 
-  QFUSE_DEVICE void copy(const T* source, const Share<Config>& share, u32 k) const {
+  QFUSE_DEVICE void copy(const T* source, StoredRows rows, u32 k) const {
     constexpr int kWidth = kAlignment / sizeof(T);
     QFUSE_UNROLL
     for (int i = 0; i < ceil_div(kRows * kColumns / kWidth, kThreads); ++i) {
-      const Cell cell = cell_at<kWidth>(i, share, k);
+      const Cell cell = cell_at<kWidth>(i, rows, k);
       copy_async_if<kAlignment>(cell.exists, bytes_ + cell.row * kPitch + cell.column * sizeof(T),
-                                source + index_of(share.first_row + cell.row, cell.k));
+                                source + index_of(rows.first + cell.row, cell.k));
     }
   }
 
-  QFUSE_DEVICE void copy_windows(const u8* source, const Share<Config>& share, u32 k) const {
+  QFUSE_DEVICE void copy_windows(const u8* source, StoredRows rows, u32 k) const {
     constexpr i64 kLastWindow = kStoredBytes / kPanelWindow * kPanelWindow;  // which is not whole
     constexpr u32 kWindows = ceil_div(kColumns * sizeof(T) + kPanelWindow - 1, kPanelWindow);
     QFUSE_UNROLL
     for (u32 first = 0; first < kRows * kWindows; first += kThreads) {
-      const int row = (first + thread_index()) / kWindows;
-      const u32 byte = (first + thread_index()) % kWindows * kPanelWindow;
-      const u64 row_start = index_of(share.first_row + row, k) * sizeof(T);
+      const int row = (first + thread()) / kWindows;
+      const u32 byte = (first + thread()) % kWindows * kPanelWindow;
+      const u64 row_start = index_of(rows.first + row, k) * sizeof(T);
       const auto start = static_cast<i64>(row_start / kPanelWindow * kPanelWindow + byte);
       u8* const target = bytes_ + (row * kPitch + byte);
-      copy_async_if<kPanelWindow>(row < share.rows && start < kLastWindow, target, source + start);
-      if (row < share.rows && start == kLastWindow) {
+      copy_async_if<kPanelWindow>(row < rows.count && start < kLastWindow, target, source + start);
+      if (row < rows.count && start == kLastWindow) {
         QFUSE_UNROLL
         for (int i = 0; i < kStoredBytes % kPanelWindow; ++i) target[i] = source[kLastWindow + i];
       }
@@ -153,7 +164,7 @@ class Panel {
 
   // The threads wait for these loads, while the stages keep the memory busy.
   template <class Source>
-  QFUSE_DEVICE void convert(Source source, const Share<Config>& share, u32 k) const {
+  QFUSE_DEVICE void convert(Source source, StoredRows rows, u32 k) const {
     constexpr int kCount = ceil_div(kRows * kColumns, kThreads);
     constexpr int kTogether = lesser(kCount, 8);
     QFUSE_NO_UNROLL
@@ -161,12 +172,12 @@ class Panel {
       Array<T, kTogether> values;
       QFUSE_UNROLL
       for (int i = 0; i < kTogether; ++i) {
-        const Cell cell = cell_at<1>(first + i, share, k);
-        values[i] = source[cell.exists ? index_of(share.first_row + cell.row, cell.k) : 0];
+        const Cell cell = cell_at<1>(first + i, rows, k);
+        values[i] = source[cell.exists ? index_of(rows.first + cell.row, cell.k) : 0];
       }
       QFUSE_UNROLL
       for (int i = 0; i < kTogether; ++i) {
-        const Cell cell = cell_at<1>(first + i, share, k);
+        const Cell cell = cell_at<1>(first + i, rows, k);
         if (cell.exists) reinterpret_cast<T*>(bytes_ + cell.row * kPitch)[cell.column] = values[i];
       }
     }

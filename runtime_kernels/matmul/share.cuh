@@ -1,4 +1,4 @@
-// The part of a matmul that one thread block of the mma.sync kernel takes.
+// The part of a matmul that one thread block of the kernel for few tokens takes.
 #pragma once
 
 #include "matmul/mma_tile.cuh"

@@ -1,6 +1,8 @@
 // x W^T on the fp32 cores, for what tensor cores cannot take: f32 operands, and any K.
 #pragma once
 
+#include "matmul/epilogue.cuh"
+#include "matmul/schedule.cuh"
 #include "rowwise/quantized_view.cuh"
 
 namespace qfuse::device {
@@ -24,40 +26,40 @@ struct FloatView {
   }
 };
 
-// Config: kN, kK, kTokens (per thread block), kWarps and kWarpRows. Lanes split K.
+// Config: kGroups, kN, kK, kTokens (per thread block), kWarps and kWarpRows. Lanes split K.
 template <class Config>
 class SimtMatmul {
  public:
-  // Calls epilogue(token, row, products, fetch(token, row)) once for each output, with a product
-  // for each of the matrices.
-  template <class Activation, class View, int Matrices, class Fetch, class Epilogue>
+  template <class Activation, class View, int Matrices, class Schedule, class Epilogue>
   static QFUSE_DEVICE void run(const Activation* x, i64 x_row_gap,
-                               const Array<View, Matrices>& matrices, i64 tokens, Fetch fetch,
+                               const Array<View, Matrices>& matrices, const Schedule& schedule,
                                Epilogue epilogue) {
-    constexpr u32 kRowBlocks = ceil_div(Config::kN, Config::kWarps * kRows);
-    const auto warp = static_cast<int>(block_index() % kRowBlocks) * Config::kWarps + warp_index();
-    const i64 first_token = i64{block_index() / kRowBlocks} * kTokens;
+    if (!schedule.load() || block_index() >= schedule.count()) return;
+    const Patch patch = schedule[block_index()];
     const i64 pitch = Config::kK + x_row_gap;
-    const Part<Activation> part{x + first_token * pitch, pitch,
-                                static_cast<int>(lesser<i64>(tokens - first_token, kTokens)),
-                                warp * kRows};
+    const Part<Activation> part{x + patch.first_token * pitch, pitch, patch.tokens,
+                                (patch.row_block * Config::kWarps + warp_index()) * kRows,
+                                patch.group};
     if (part.first_row >= Config::kN) return;
 
-    Array<Array<float, Matrices>, kRows> products;
+    Array<Array<float, Matrices>, kRows> products{};
     QFUSE_UNROLL
-    for (int matrix = 0; matrix < Matrices; ++matrix) {
+    for (int matrix = 0; matrix < Matrices && patch.group < Config::kGroups; ++matrix) {
       const Array<float, kRows> sums = kTokens <= 4 && part.tokens == 1
                                            ? multiply<1>(part, matrices[matrix])
                                            : multiply<kTokens>(part, matrices[matrix]);
       QFUSE_UNROLL
       for (int row = 0; row < kRows; ++row) products[row][matrix] = sums[row];
     }
-    const i64 token = first_token + lane_index();
+    const i64 token = patch.first_token + lane_index();
+    const auto factors = epilogue.factors(patch.group, 1.0F);
     QFUSE_UNROLL
     for (int i = 0; i < kRows; ++i) {
       const int row = part.first_row + i;
       if (lane_index() < part.tokens && row < Config::kN) {
-        epilogue(token, row, products[i], fetch(token, row));
+        epilogue.store(token * Config::kN + row,
+                       array_of(epilogue.compute(token, row, products[i], factors,
+                                                 epilogue.fetch(token, row, patch.group))));
       }
     }
   }
@@ -81,6 +83,7 @@ class SimtMatmul {
     i64 pitch;
     int tokens;
     int first_row;
+    int group;
   };
 
   // Lane t gets the products of token t.
@@ -117,7 +120,7 @@ class SimtMatmul {
     Array<decltype(load(weights, chunk_of(0, 0))), Passes * kRows> loaded;
     QFUSE_UNROLL
     for (int i = 0; i < Passes * kRows; ++i) {
-      const i64 row = lesser(part.first_row + i % kRows, Config::kN - 1);
+      const i64 row = part.group * Config::kN + lesser(part.first_row + i % kRows, Config::kN - 1);
       loaded[i] = load(weights, chunk_of(i / kRows, row * Config::kK));
     }
     QFUSE_UNROLL

@@ -4,6 +4,7 @@
 // that nobody stores, and the last are skipped.
 #pragma once
 
+#include "matmul/lined.cuh"
 #include "matmul/mma_tile.cuh"
 #include "ptx/fragments.cuh"
 #include "ptx/threads.cuh"
@@ -15,23 +16,6 @@ namespace qfuse::device {
 QFUSE_DEVICE u32 token_of_column(u32 column) {
   return (column & 1) * 5 ^ (column & 2) ^ column >> 2;
 }
-
-// The first line of every row, then the second, as the copy engine's 128-byte swizzle has them.
-template <int Rows, int Lines>
-struct Lined {
-  u8 bytes[Lines * Rows * kLineBytes];
-
-  static QFUSE_DEVICE u32 offset(u32 row, u32 byte) {
-    const u32 line = byte / kLineBytes * Rows + row;
-    return line * kLineBytes + (byte % kLineBytes ^ (Rows % 8 == 0 ? row : line) % 8 * 16);
-  }
-
-  // The swizzle is linear, so a step that shares no bit with the start costs one exclusive or.
-  static QFUSE_DEVICE u32 moved(u32 start, int more_rows, int more_bytes) {
-    const u32 step = offset(more_rows, more_bytes);
-    return (start ^ step % kLineBytes) + step / kLineBytes * kLineBytes;
-  }
-};
 
 // A run is the depth that a warp reads at once. A dot product ignores the order of k, so a lane
 // takes the weights that are cheap to load, and the activations that match them.

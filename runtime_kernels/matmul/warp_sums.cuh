@@ -104,7 +104,7 @@ class WarpSums {
       QFUSE_UNROLL
       for (int span = 0; span < kRunK / kScaleK; ++span) {
         const auto begin = [&](int half) {
-          return panels.from(row + 8 * half, k).template begin_span<kRunK>(span);
+          return panels.from(row + 8 * half, k).template read<kRunK>().begin_span(span * kScaleK);
         };
         add_span(sums_[tile], codes, {{begin(0), begin(1)}}, x, span);
       }

@@ -38,6 +38,13 @@ QFUSE_DEVICE void multiply_fragments(Array<float, 4>& sums, const Array<u32, 4>&
   }
 }
 
+// Unlike a shift, this costs nothing as the factor below.
+QFUSE_DEVICE u16 high_half(u32 word) {
+  u16 high;
+  asm("{ .reg .b16 low; mov.b32 {low, %0}, %1; }" : "=h"(high) : "r"(word));
+  return high;
+}
+
 // pair * factor + addend, in both halves.
 template <class Float>
 QFUSE_DEVICE u32 fma_pair(u32 pair, u16 factor, u32 addend) {
@@ -51,6 +58,16 @@ QFUSE_DEVICE u32 fma_pair(u32 pair, u16 factor, u32 addend) {
         : "h"(factor), "r"(addend));
   }
   return pair;
+}
+
+template <class Float>
+QFUSE_DEVICE u32 multiply_pairs(u32 a, u32 b) {
+  if constexpr (Float::kIsBf16) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(0x80008000U));
+  } else {
+    asm("mul.rn.f16x2 %0, %0, %1;" : "+r"(a) : "r"(b));
+  }
+  return a;
 }
 
 // The word that lies factor * (byte `index` of word) bytes after `shared`. One instruction makes
@@ -72,7 +89,10 @@ QFUSE_DEVICE u32 mask_and_set(u32 word, u32 mask, u32 set) {
   return word;
 }
 
-// Each nibble of `choice` names a byte of `word`.
-QFUSE_DEVICE u32 pick_bytes(u32 word, u32 choice) { return __byte_perm(word, 0, choice); }
+// Each nibble of `choice` names one of the eight bytes.
+QFUSE_DEVICE u32 pick_bytes(u32 low, u32 high, u32 choice) {
+  asm("prmt.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(choice));
+  return low;
+}
 
 }  // namespace qfuse::device

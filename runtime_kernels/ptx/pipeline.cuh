@@ -47,8 +47,12 @@ QFUSE_DEVICE void publish_barriers() {
 #endif
 }
 
-QFUSE_DEVICE void arrive(Barrier& barrier) {
-  asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(shared_address(&barrier)) : "memory");
+// A predicate again. With branches between them, ptxas may run wgmmas one at a time.
+QFUSE_DEVICE void arrive_if(bool wanted, Barrier& barrier) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared.b64 _, [%0]; }"
+               :
+               : "r"(shared_address(&barrier)), "r"(u32{wanted})
+               : "memory");
 }
 
 QFUSE_DEVICE void arrive_after_copies(Barrier& barrier) {
@@ -79,7 +83,7 @@ QFUSE_DEVICE void arrive_expecting(Barrier& barrier, u32 bytes) {
                : "memory");
 }
 
-// The driver's description of a tensor as (byte in a line, row, line), and of the box to copy.
+// The driver's description of a tensor as (byte, row, line or matrix), and of the box to copy.
 struct alignas(64) TensorMap {
   u64 words[16];
 };
@@ -119,9 +123,22 @@ QFUSE_DEVICE void copy_box(void* shared, const TensorMap& map, int byte, int row
   }
 }
 
-QFUSE_DEVICE void prefetch_box(const TensorMap& map, int byte, int row, int line) {
-  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map),
-               "r"(byte), "r"(row), "r"(line));
+// To the same place in each of the cluster's first `Blocks`, and counted on each one's barrier.
+template <int Blocks>
+QFUSE_DEVICE void copy_box_to_cluster(void* shared, const TensorMap& map, int byte, int row,
+                                      Barrier& barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      ".multicast::cluster [%0], [%1, {%2, %3, 0}], [%4], %5;"
+      :
+      : "r"(shared_address(shared)), "l"(&map), "r"(byte), "r"(row), "r"(shared_address(&barrier)),
+        "h"(u16{(1 << Blocks) - 1})
+      : "memory");
+}
+
+QFUSE_DEVICE void prefetch_box(const TensorMap& map, int byte, int row) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, 0}];" ::"l"(&map),
+               "r"(byte), "r"(row));
 }
 
 // L2 is coherent, so this is safe even while an earlier kernel still writes the data.
@@ -143,6 +160,14 @@ QFUSE_DEVICE u32 address_in_peer(const void* shared, int rank) {
       : "=r"(remote)
       : "r"(shared_address(shared)), "r"(rank));
   return remote;
+}
+
+QFUSE_DEVICE void arrive_at_peer_if(bool wanted, int rank, Barrier& barrier) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %1, 0; @p mbarrier.arrive.shared::cluster.b64 _, [%0]; }"
+      :
+      : "r"(address_in_peer(&barrier, rank)), "r"(u32{wanted})
+      : "memory");
 }
 
 // Stores to the place that `shared` has in block `rank`, and counts the bytes on its barrier.

@@ -29,9 +29,15 @@ class Quantizer : public Sink {
   QFUSE_DEVICE Quantizer(QuantizedOutput<Format> output, Layout layout, GlobalScales global_scales)
       : Quantizer(output, layout, global_scales, spread_over_lanes(kCodeCells<Code>)) {}
 
-  // Gives the block's scale.
+  template <int Size>
+  struct Encoded {
+    ChunkCodes<Code, Size> codes;
+    typename Format::Scale scale;
+    bool exists;
+  };
+
   template <class C>
-  QFUSE_DEVICE typename Format::Scale consume(Array<float, C::kSize> values, C chunk) {
+  QFUSE_DEVICE Encoded<C::kSize> consume(Array<float, C::kSize> values, C chunk) {
     constexpr int kRun = Format::kBlock / C::kSize;
     static_assert(kRun >= 1 && Config::kThreads % kRun == 0);
     PeakFinder<Format::kHasZeroPoint> finder;
@@ -45,8 +51,7 @@ class Quantizer : public Sink {
     const auto place = locate(chunk);
     const auto scaling =
         Format::scaling(peaks, global_scales_.of_group(place.group_index(), place.exists));
-    encode(values, chunk, place, scaling);
-    return scaling.stored;
+    return {encode(values, chunk, place, scaling), scaling.stored, place.exists};
   }
 
   QFUSE_DEVICE void finish_tile(u32 tile, u32 tiles) {
@@ -60,8 +65,8 @@ class Quantizer : public Sink {
   }
 
   template <class C, class Place, class Scaling>
-  QFUSE_DEVICE void encode(const Array<float, C::kSize>& values, C chunk, Place place,
-                           Scaling scaling) const {
+  QFUSE_DEVICE ChunkCodes<Code, C::kSize> encode(const Array<float, C::kSize>& values, C chunk,
+                                                 Place place, Scaling scaling) const {
     const u32 mask = place.exists ? scaling.code_mask : 0;
     ChunkCodes<Code, C::kSize> codes;
     QFUSE_UNROLL
@@ -70,9 +75,10 @@ class Quantizer : public Sink {
           Code::encode(&values[i * kCodesPerWord<Code>], scaling.factor, cells_) & mask;
     }
     codes.store(output_.packed, chunk);
-    if (!chunk.template begins<Format::kBlock>() || !place.exists) return;
+    if (!chunk.template begins<Format::kBlock>() || !place.exists) return codes;
     place.store(output_.scales, scaling.stored);
     if constexpr (Format::kHasZeroPoint) place.store(output_.zero_points, scaling.zero_point);
+    return codes;
   }
 
  private:

@@ -44,7 +44,7 @@ class SummingQuantizer : public Quantizer<Config, Format, PassingScales, Constan
 
   template <class C>
   QFUSE_DEVICE void consume(const Array<float, C::kSize>& values, C chunk) {
-    const float term = Nesting::term(widen(Base::consume(values, chunk)));
+    const float term = Nesting::term(widen(Base::consume(values, chunk).scale));
     if (chunk.template begins<Format::kBlock>()) {
       terms()[u64(chunk.first) / Format::kBlock % kScales] = narrow<F32>(term);
     }

@@ -58,8 +58,13 @@ Fusion matmul(Format format, const MatmulInputs& inputs) {
       inputs.weight_dtype
           ? add_quantized_input(fusion, "weight", format,
                                 {*inputs.weight_dtype, inputs.weight_shape}, inputs.global_scale)
-          : fusion.input("weight", format, inputs.weight_shape);
-  if (const std::optional<Value> bias = add_input(fusion, "bias", inputs.bias)) {
+          : fusion.input("weight", format, inputs.weight_shape,
+                         add_input(fusion, "weight.global_scale", inputs.global_scale));
+  const std::optional<Value> bias = add_input(fusion, "bias", inputs.bias);
+  if (const std::optional<Value> offsets =
+          add_input(fusion, "input_offsets", inputs.input_offsets)) {
+    fusion.output("y", grouped_matmul(x, weight, *offsets, {bias, {}, inputs.convention}));
+  } else if (bias) {
     // The bias meets the fp32 sum, so the result is rounded once.
     fusion.output("y", cast(qfuse::matmul(x, weight, DType::F32) + *bias, x.dtype()));
   } else {

@@ -37,10 +37,12 @@ struct MatmulInputs {
   Shape weight_shape;
   std::optional<DType> weight_dtype;  // if given, "weight" is a float tensor to quantize first
   std::optional<InputType> bias;
-  std::optional<InputType> global_scale;  // for quantizing the weight
+  std::optional<InputType> global_scale;     // of the weight
+  std::optional<InputType> input_offsets{};  // if given, the matmul is grouped
+  OffsetConvention convention = OffsetConvention::Starts;
 };
 
-// x, weight, bias -> y
+// x, weight, bias, input_offsets -> y
 Fusion matmul(Format format, const MatmulInputs& inputs);
 
 }  // namespace qfuse::builtins

@@ -52,7 +52,8 @@ inline void add_memory_format_flags(CLI::App& app, FormatFlags& flags) {
 
 inline void add_compile_flags(CLI::App& app, CompileOptions& options) {
   app.add_option("--arch", options.arch, "Plan for this architecture, such as sm_103a");
-  app.add_option("--strategy", options.matmul_strategy, "Force a matmul strategy: mma or simt");
+  app.add_option("--strategy", options.matmul_strategy,
+                 "Force a matmul strategy: simt, mma, mma-large, wgmma or dequantize");
   add_assignments(app, "--matmul-tile", options.matmul_tile, "Force fields of the matmul tile");
   add_assignments(app, "--rowwise-tile", options.rowwise_tile, "Force fields of the row-wise tile");
   app.add_flag("!--no-fuse", options.fuse, "Give every op its own kernel");

@@ -46,9 +46,9 @@ class InputTypes {
     return offset_convention_named(flags_.offsets.value_or("starts"));
   }
   InputType offsets() const {
-    return {DType::I32,
-            {flags_.groups.value_or(kDefaultGroups) + info(convention()).extra_entries()}};
+    return {DType::I32, {groups() + info(convention()).extra_entries()}};
   }
+  std::int64_t groups() const { return flags_.groups.value_or(kDefaultGroups); }
   std::int64_t n() const { return flags_.n.value_or(kDefaultWidth); }
   std::int64_t k() const { return flags_.k.value_or(kDefaultWidth); }
 
@@ -81,13 +81,22 @@ std::optional<Fusion> builtin_from(const FusionFlags& flags, const io::Safetenso
                  types.optional("output_offsets", types.offsets(), false),
                  types.global_scale(format), types.convention()});
   }
-  if (flags.fusion != "matmul") return {};
+  const bool is_grouped = flags.fusion == "grouped-matmul";
+  if (flags.fusion != "matmul" && !is_grouped) return {};
   const Format format = format_from(flags, "nf4");
-  const InputType weight = types.required("weight", types.floats({types.n(), types.k()}));
-  return builtins::matmul(
-      format,
-      {types.rows("x"), weight.shape, file != nullptr ? std::optional(weight.dtype) : std::nullopt,
-       types.optional("bias", types.floats({types.n()}), flags.bias), types.global_scale(format)});
+  const auto for_each_expert = [&](Shape shape) {
+    if (is_grouped) shape.insert(shape.begin(), types.groups());
+    return types.floats(std::move(shape));
+  };
+  const InputType weight = types.required("weight", for_each_expert({types.n(), types.k()}));
+  builtins::MatmulInputs inputs{
+      types.rows("x"), weight.shape, file != nullptr ? std::optional(weight.dtype) : std::nullopt,
+      types.optional("bias", for_each_expert({types.n()}), flags.bias), types.global_scale(format)};
+  if (is_grouped) {
+    inputs.input_offsets = types.required("input_offsets", types.offsets());
+    inputs.convention = types.convention();
+  }
+  return builtins::matmul(format, inputs);
 }
 
 Fusion read_fusion_file(const FusionFlags& flags) {
@@ -95,7 +104,7 @@ Fusion read_fusion_file(const FusionFlags& flags) {
   if (!std::filesystem::exists(flags.fusion, absent)) {
     fail(
         "'{}' is neither a file nor a built-in; the built-ins are quantize, grouped-quantize, "
-        "matmul",
+        "matmul, grouped-matmul",
         flags.fusion);
   }
   if (flags.format || flags.format_flags.any() || flags.offsets || flags.dtype || flags.bias ||

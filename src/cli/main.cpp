@@ -17,7 +17,8 @@ void add_format(CLI::App& command, FusionFlags& flags) {
 
 void add_fusion_flags(CLI::App& command, FusionFlags& flags) {
   command
-      .add_option("FUSION", flags.fusion, "A JSON file, or quantize, grouped-quantize or matmul")
+      .add_option("FUSION", flags.fusion,
+                  "A JSON file, or quantize, grouped-quantize, matmul or grouped-matmul")
       ->required();
   add_format(command, flags);
   add_memory_format_flags(command, flags.format_flags);

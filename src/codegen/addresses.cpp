@@ -109,6 +109,19 @@ std::string_view loader_for(const Shape& shape, const Shape& space, int chunk) {
   return shape.back() == space.back() ? "load_consecutive" : "load_repeated";
 }
 
+// The flat index within some consecutive dimensions of the kernel's shape.
+std::string index_in_run(KernelWriter& writer, std::size_t begin, std::size_t end) {
+  const std::span<const Dim> space = writer.segment().shape;
+  // An epilogue knows both, and without a division the compiler sees which loads repeat.
+  if (multiplies(writer.graph(), writer.segment())) {
+    if (begin + 1 == space.size()) return "u64(column)";
+    if (begin == 0 && end + 1 == space.size()) return "u64(token)";
+  }
+  std::string quotient = fmt::format("i{}", then("/", product(writer, space.subspan(end))));
+  if (begin == 0) return quotient;
+  return quotient + then("%", product(writer, space.subspan(begin, end - begin)));
+}
+
 }  // namespace
 
 std::string stored_element(KernelWriter& writer, NodeId id) {
@@ -141,8 +154,7 @@ std::string broadcast_index(KernelWriter& writer, const Shape& shape) {
     while (end < space.size() && padded[end] == space[end]) ++end;
     const std::span<const Dim> run = space.subspan(begin, end - begin);
     if (ir::fixed_count(run) != 1) {
-      std::string term = fmt::format("i{}", then("/", product(writer, space.subspan(end))));
-      if (begin > 0) term += then("%", product(writer, run));
+      const std::string term = index_in_run(writer, begin, end);
       terms.push_back(term + then("*", product(writer, std::span(padded).subspan(end))));
     }
     begin = end + 1;

@@ -6,13 +6,7 @@ namespace qfuse::codegen {
 
 KernelSource generate_kernel(const ir::Graph& graph, const plan::KernelPlan& kernel) {
   KernelWriter writer(graph, kernel);
-  if (const auto* const tile = std::get_if<plan::MmaTile>(&kernel.tile)) {
-    return generate_matmul(writer, *tile);
-  }
-  if (const auto* const tile = std::get_if<plan::SimtTile>(&kernel.tile)) {
-    return generate_matmul(writer, *tile);
-  }
-  return generate_rowwise(writer, std::get<plan::RowwiseTile>(kernel.tile));
+  return std::visit([&](const auto& tile) { return generate(writer, tile); }, kernel.tile);
 }
 
 std::string translation_unit(std::span<const KernelSource> kernels) {

@@ -19,13 +19,15 @@ struct RowGap {
   bool operator==(const RowGap&) const = default;
 };
 
-// A matrix of bytes as the copy engine reads it, in boxes that are `box_lines` of 128 bytes wide.
+// Matrices of bytes as the copy engine reads them, in boxes that are `box_lines` of 128 bytes wide.
 struct TensorMap {
   ir::NodeId tensor;
   std::int64_t row_bytes;
   std::optional<std::int64_t> rows{};  // by default those of the kernel
+  std::int64_t matrices = 1;           // more only with boxes of one line
   int box_rows;
   int box_lines;
+  bool is_remainder = false;  // if so, a box has only the rows that whole boxes leave at the end
 
   bool operator==(const TensorMap&) const = default;
 };

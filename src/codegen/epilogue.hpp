@@ -5,8 +5,7 @@
 
 namespace qfuse::codegen {
 
-// Declares `fetch`, which loads what one output needs besides its products, and `epilogue`.
-// The products still lack their weights' global scales.
+// Declares `epilogue`, which runtime_kernels/matmul/epilogue.cuh describes.
 std::string declare_epilogue(KernelWriter& writer);
 
 }  // namespace qfuse::codegen

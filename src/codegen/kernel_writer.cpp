@@ -109,7 +109,16 @@ std::string KernelWriter::define_rounded(ir::NodeId id, std::string_view express
   if (graph_[id].type.dtype == DType::F32) {
     return fmt::format("const float v{} = {};\n", id, expression);
   }
+  if (stores_unrounded(id)) {
+    return fmt::format("[[maybe_unused]] const float u{0} = {1}, v{0} = {2}::round(u{0});\n", id,
+                       expression, type_of(id));
+  }
   return fmt::format("const float v{} = {}::round({});\n", id, type_of(id), expression);
+}
+
+bool KernelWriter::stores_unrounded(ir::NodeId id) const {
+  return multiplies(graph_, segment()) && graph_[id].type.dtype != DType::F32 &&
+         !is_view(graph_[id].op) && std::ranges::binary_search(segment().stored, id);
 }
 
 KernelSource KernelWriter::finish(std::string_view config, std::string_view body) {

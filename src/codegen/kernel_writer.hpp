@@ -42,6 +42,9 @@ class KernelWriter {
   // A statement that defines v<id> as `expression`, rounded to the node's dtype.
   std::string define_rounded(ir::NodeId id, std::string_view expression) const;
 
+  // If so, that also defines u<id>. An epilogue rounds two of those at once as it stores them.
+  bool stores_unrounded(ir::NodeId id) const;
+
   KernelSource finish(std::string_view config, std::string_view body);
 
  private:
@@ -59,8 +62,9 @@ class KernelWriter {
 
 std::string float_literal(float value);
 
-KernelSource generate_rowwise(KernelWriter& writer, const plan::RowwiseTile& tile);
-KernelSource generate_matmul(KernelWriter& writer, const plan::SimtTile& tile);
-KernelSource generate_matmul(KernelWriter& writer, const plan::MmaTile& tile);
+KernelSource generate(KernelWriter& writer, const plan::RowwiseTile& tile);
+KernelSource generate(KernelWriter& writer, const plan::SimtTile& tile);
+KernelSource generate(KernelWriter& writer, const plan::MmaTile& tile);
+KernelSource generate(KernelWriter& writer, const plan::LargeTile& tile);
 
 }  // namespace qfuse::codegen

@@ -1,24 +1,32 @@
 // Generates the configuration and the operands for the kernels in runtime_kernels/matmul/.
+#include "codegen/decoders.hpp"
 #include "codegen/epilogue.hpp"
 #include "codegen/quantized.hpp"
-#include "formats/formats.hpp"
+#include "codegen/wgmma.hpp"
 
 namespace qfuse::codegen {
 namespace {
 
 using ir::NodeId;
 
+std::string constant(std::string_view name, std::int64_t value) {
+  return fmt::format("  static constexpr int {} = {};\n", name, value);
+}
+
 class Operands {
  public:
   explicit Operands(KernelWriter& writer)
-      : x(writer.graph()[*writer.segment().anchor].operands[0]),
-        weight(writer.graph()[writer.graph()[*writer.segment().anchor].operands[1]].type),
-        n(weight.shape[0].constant),
-        k(weight.shape[1].constant),
+      : matmul(writer.graph()[*writer.segment().anchor]),
+        x(matmul.operands[0]),
+        weight(writer.graph()[matmul.operands[1]].type),
+        groups(writer.graph().group_count(matmul)),
+        n(matmul.type.shape.back().constant),
+        k(weight.shape.back().constant),
         writer_(writer) {}
 
   std::string sizes() const {
-    return fmt::format("  static constexpr int kN = {};\n  static constexpr int kK = {};\n", n, k);
+    return constant("kThreads", threads_of(writer_.plan().tile)) + constant("kGroups", groups) +
+           constant("kN", n) + constant("kK", k);
   }
 
   std::string x_and_gap() const {
@@ -31,8 +39,8 @@ class Operands {
   template <class Write>
   std::string for_each_weight(Write write) const {
     std::vector<std::string> items;
-    for (const NodeId matmul : writer_.segment().anchors()) {
-      items.push_back(write(writer_.graph()[matmul].operands[1]));
+    for (const NodeId id : writer_.segment().anchors()) {
+      items.push_back(write(writer_.graph()[id].operands[1]));
     }
     return fmt::format("{}", fmt::join(items, ", "));
   }
@@ -42,8 +50,10 @@ class Operands {
     return fmt::format("  const auto {} = array_of({});\n", name, for_each_weight(write));
   }
 
+  const ir::Node& matmul;
   const NodeId x;
   const ir::Type& weight;
+  const std::int64_t groups;
   const std::int64_t n;
   const std::int64_t k;
 
@@ -51,75 +61,87 @@ class Operands {
   KernelWriter& writer_;
 };
 
-std::string_view decoder_of(KernelWriter& writer, const std::optional<Format>& format) {
-  const auto from = [&](std::string_view header, std::string_view decoder) {
-    writer.include(header);
-    return decoder;
-  };
-  if (!format) return from("decode/floats.cuh", "FloatDecoder");
-  if (info(*format).family == Family::Integer) {
-    return from("decode/integers.cuh",
-                format->float_zero_points ? "FloatZeroDecoder" : "IntDecoder");
-  }
-  if (format->kind == FormatKind::NVFP4) return from("decode/minifloats.cuh", "Nvfp4Decoder");
-  if (format->kind == FormatKind::MXFP8) return from("decode/minifloats.cuh", "E4m3Decoder");
-  return from("decode/table.cuh", "TableDecoder");
-}
-
-// Of these formats' weights, only three times an INT2 scale is not exact in bf16.
-bool scales_weights(Format format, DType activation, int tokens) {
-  const bool is_int2 = format.kind == FormatKind::INT2 && format.scale_dtype == DType::BF16 &&
-                       !format.float_zero_points;
-  return (format.kind == FormatKind::MXFP4 || is_int2) && activation == DType::BF16 && tokens > 16;
-}
-
-std::string mma_config(KernelWriter& writer, const Operands& operands, const plan::MmaTile& tile) {
+template <class Tile>
+std::string tensor_core_config(KernelWriter& writer, const Operands& operands, const Tile& tile) {
+  constexpr bool kIsLarge = std::is_same_v<Tile, plan::LargeTile>;
   const std::optional<Format>& format = operands.weight.format;
-  std::string decoder = fmt::format("{}<Format, Activation>", decoder_of(writer, format));
-  if (format && scales_weights(*format, writer.graph()[operands.x].type.dtype, tile.m)) {
-    decoder = fmt::format("ScalingWeights<{}>", decoder);
-  }
+  const DType activation = writer.graph()[operands.x].type.dtype;
   std::string config = fmt::format(
-      "  using Activation = {};\n  using Format = {};\n  using Decoder = {};\n"
-      "{}  static constexpr bool kSwizzled = {};\n  static constexpr bool kOneTokenBlock = {};\n"
-      "\n  static QFUSE_CONSTEXPR MmaTile tile() {{\n    MmaTile tile{{}};\n",
+      "  using Activation = {0};\n  using Format = {1};\n  using Decoder = {2};\n"
+      "{3}  static constexpr bool kSwizzled = {4};\n  static constexpr bool kOneTokenBlock = {5};\n"
+      "\n  static QFUSE_CONSTEXPR {6} tile() {{\n    {6} tile{{}};\n",
       writer.type_of(operands.x), format ? format_type(writer, operands.weight) : "Unquantized",
-      decoder, operands.sizes(), format && format->layout == ScaleLayout::Swizzled,
-      writer.plan().most_tokens <= tile.m);
+      decoder_type(writer, format, activation), operands.sizes(),
+      format && format->layout == ScaleLayout::Swizzled,
+      writer.plan().most_tokens <= tile.m * operands.groups, kIsLarge ? "LargeTile" : "MmaTile");
   for (const auto& field : plan::fields_of(tile)) {
     config += fmt::format("    tile.{} = {};\n", field.name, tile.*field.member);
   }
+  if constexpr (kIsLarge) config += fmt::format("    tile.wgmma = {};\n", tile.wgmma);
   for (const auto& field : plan::fields_of(tile.weights)) {
     config += fmt::format("    tile.weights.{} = {};\n", field.name, tile.weights.*field.member);
   }
   return config + "    return tile;\n  }\n";
 }
 
-std::string declare_loader(KernelWriter& writer, const Operands& operands,
-                           const plan::MmaTile& tile) {
-  if (tile.tma == 0) {
-    const std::string x = operands.x_and_gap();
-    return fmt::format("  const PieceLoader<Config> loader{{{}, {{{{{}}}}}}};\n", x,
-                       operands.for_each_weight([&](NodeId id) { return writer.input({id}); }));
-  }
+// The fields of a loader that uses cp.async.
+std::string pointers(KernelWriter& writer, const Operands& operands) {
+  const std::string x = operands.x_and_gap();
+  return fmt::format("{}, {{{{{}}}}}", x,
+                     operands.for_each_weight([&](NodeId id) { return writer.input({id}); }));
+}
+
+struct Boxes {
+  int tokens;
+  int activation_lines;
+  int weight_rows;
+  int weight_bits;
+};
+
+// The same for one that uses the copy engine.
+std::string tensor_maps(KernelWriter& writer, const Operands& operands, Boxes boxes) {
   const std::string x = writer.tensor_map({.tensor = operands.x,
                                            .row_bytes = 2 * operands.k,
-                                           .box_rows = tile.m,
-                                           .box_lines = tile.activation_lines()});
+                                           .box_rows = boxes.tokens,
+                                           .box_lines = boxes.activation_lines});
   const std::string weights = operands.for_each_weight([&](NodeId id) {
-    return writer.tensor_map(
-        {.tensor = id,
-         .row_bytes = operands.k * tile.weights.bits / 8,
-         .rows = operands.n,
-         .box_rows = static_cast<int>(device::ceil_div(operands.n, tile.blocks_n)),
-         .box_lines = 1});
+    return writer.tensor_map({.tensor = id,
+                              .row_bytes = operands.k * boxes.weight_bits / 8,
+                              .rows = operands.n,
+                              .matrices = operands.groups,
+                              .box_rows = boxes.weight_rows,
+                              .box_lines = 1});
   });
-  return fmt::format("  const BoxLoader<Config> loader{{{}, {{{{{}}}}}}};\n", x, weights);
+  return fmt::format("{}, {{{{{}}}}}", x, weights);
+}
+
+std::string declare_scales(KernelWriter& writer, const Operands& operands) {
+  return operands.declare_array("scales", [&](NodeId id) {
+    return fmt::format("scales_of<Config::Format>({})", operands.weight.format
+                                                            ? scales_and_zero_points(writer, id)
+                                                            : "kNoScales, nullptr");
+  });
+}
+
+template <class Tile>
+std::string declare_schedule(KernelWriter& writer, const Operands& operands, const Tile& tile) {
+  const int row_blocks = tile.row_blocks(static_cast<int>(operands.n));
+  const std::string tokens = writer.row_count();
+  if (!operands.matmul.offsets) {
+    return fmt::format("  const DenseSchedule<{}, {}> schedule{{{}}};\n", tile.m, row_blocks,
+                       tokens);
+  }
+  const std::string offsets = writer.input({*operands.matmul.offsets});
+  return fmt::format(
+      "  using Groups = {};\n  const GroupedSchedule<{}, {}, Groups> schedule{{{}, i32({}), "
+      "{}}};\n",
+      groups_type(writer.graph(), operands.matmul, tile.m), tile.m, row_blocks, offsets, tokens,
+      writer.faults());
 }
 
 }  // namespace
 
-KernelSource generate_matmul(KernelWriter& writer, const plan::SimtTile& tile) {
+KernelSource generate(KernelWriter& writer, const plan::SimtTile& tile) {
   writer.include("matmul/simt.cuh");
   const Operands operands(writer);
   std::string body(kPrologue);
@@ -127,30 +149,56 @@ KernelSource generate_matmul(KernelWriter& writer, const plan::SimtTile& tile) {
     if (operands.weight.format) return view_of(writer, id, "ConstantGlobalScale{}");
     return fmt::format("FloatView<{}>{{{}}}", writer.type_of(id), writer.input({id}));
   });
+  body += declare_schedule(writer, operands, tile);
   body += declare_epilogue(writer);
-  const std::string x = operands.x_and_gap();
-  body += fmt::format("  SimtMatmul<Config>::run({}, matrices, {}, fetch, epilogue);\n", x,
-                      writer.row_count());
-  return writer.finish(operands.sizes() + fmt::format("  static constexpr int kTokens = {};\n"
-                                                      "  static constexpr int kWarps = {};\n"
-                                                      "  static constexpr int kWarpRows = {};\n",
-                                                      tile.m, tile.warps(), tile.warp_rows),
+  body += fmt::format("  SimtMatmul<Config>::run({}, matrices, schedule, epilogue);\n",
+                      operands.x_and_gap());
+  return writer.finish(operands.sizes() + constant("kTokens", tile.m) +
+                           constant("kWarps", tile.warps()) + constant("kWarpRows", tile.warp_rows),
                        body);
 }
 
-KernelSource generate_matmul(KernelWriter& writer, const plan::MmaTile& tile) {
+KernelSource generate(KernelWriter& writer, const plan::MmaTile& tile) {
   writer.include("matmul/mma.cuh");
   const Operands operands(writer);
-  std::string body = declare_loader(writer, operands, tile);
-  body += operands.declare_array("scales", [&](NodeId id) {
-    return fmt::format("scales_of<Config::Format>({})", operands.weight.format
-                                                            ? scales_and_zero_points(writer, id)
-                                                            : "kNoScales, nullptr");
-  });
+  const Boxes boxes{tile.m, tile.activation_lines(),
+                    static_cast<int>(device::ceil_div(operands.n, tile.blocks_n)),
+                    tile.weights.bits};
+  std::string body = fmt::format(
+      "  const {}Loader<Config> loader{{{}}};\n", tile.tma != 0 ? "Box" : "Piece",
+      tile.tma != 0 ? tensor_maps(writer, operands, boxes) : pointers(writer, operands));
+  body += declare_scales(writer, operands);
   body += declare_epilogue(writer);
-  body += fmt::format("  MmaMatmul<Config>::run(loader, scales, {}, fetch, epilogue);\n",
-                      writer.row_count());
-  return writer.finish(mma_config(writer, operands, tile), body);
+  body +=
+      fmt::format("  MmaMatmul<Config>::run(loader, scales, {}, epilogue);\n", writer.row_count());
+  return writer.finish(tensor_core_config(writer, operands, tile), body);
+}
+
+KernelSource generate(KernelWriter& writer, const plan::LargeTile& tile) {
+  writer.include("matmul/large/large.cuh");
+  const Operands operands(writer);
+  const Boxes boxes{tile.m / tile.multicast, 1, tile.slice_rows(), tile.weights.bits};
+  std::string fields =
+      tile.tma != 0 ? tensor_maps(writer, operands, boxes) : pointers(writer, operands);
+  if (tile.tma != 0 && !operands.matmul.offsets) {
+    fields += fmt::format(", {}", writer.tensor_map({.tensor = operands.x,
+                                                     .row_bytes = 2 * operands.k,
+                                                     .box_rows = tile.m,
+                                                     .box_lines = 1,
+                                                     .is_remainder = true}));
+  }
+  std::string body =
+      fmt::format("  const {}Feed<Config> feed{{{}}};\n", tile.tma != 0 ? "Box" : "Piece", fields);
+  body += declare_scales(writer, operands);
+  body += declare_schedule(writer, operands, tile);
+  body += declare_epilogue(writer);
+  body += "  LargeMatmul<Config>::run(feed, scales, schedule, epilogue);\n";
+
+  std::string config = tensor_core_config(writer, operands, tile);
+  config += fmt::format("\n  template <class Self>\n  using Products = {}Products<Self>;\n",
+                        tile.wgmma != 0 ? "Warpgroup" : "Warp");
+  if (tile.wgmma != 0) config += define_wgmma(tile.m, writer.graph()[operands.x].type.dtype);
+  return writer.finish(config, body);
 }
 
 }  // namespace qfuse::codegen

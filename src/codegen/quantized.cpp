@@ -3,6 +3,7 @@
 #include "formats/dtypes.hpp"
 #include "formats/formats.hpp"
 #include "formats/offsets.hpp"
+#include "layout/swizzle.cuh"
 
 namespace qfuse::codegen {
 namespace {
@@ -43,40 +44,47 @@ std::string format_type(KernelWriter& writer, const ir::Type& quantized) {
   return fmt::format("Blocked<{}, {}>", scaling_type(writer, format), block_size(quantized));
 }
 
-std::string global_scales(KernelWriter& writer, const ir::Node& quantized,
-                          const std::function<std::string(const std::string&)>& redirect) {
+std::string global_scales(KernelWriter& writer, const ir::Node& quantized) {
   if (!quantized.global_scale) return "ConstantGlobalScale{}";
   const ir::Node& scale = writer.graph()[*quantized.global_scale];
   if (scale.op == ir::Op::Constant) {
     return fmt::format("ConstantGlobalScale{{{}}}", float_literal(scale.constant));
   }
-  const std::string pointer = redirect(writer.input({*quantized.global_scale}));
+  const std::string pointer = writer.input({*quantized.global_scale});
   return fmt::format("StoredGlobalScales</*PerGroup=*/{}>{{{}, {}}}",
-                     ir::fixed_count(scale.type.shape) != 1, pointer, writer.faults());
+                     writer.graph().has_many_global_scales(quantized), pointer, writer.faults());
 }
 
 std::string scale_layout(KernelWriter& writer, const ir::Node& node) {
   const std::optional<Format>& format = node.type.format;
-  if (format && format->layout == ScaleLayout::Linear) return "LinearScales{}";
+  if (format && format->layout == ScaleLayout::Linear) {
+    if (!writer.graph().has_many_global_scales(node)) return "LinearScales{}";
+    return fmt::format("StackedScales<{}>{{}}", ir::Graph::matrix_blocks(node));
+  }
   const std::int64_t columns = writer.graph().scale_columns(node);
   if (node.offsets) return fmt::format("SwizzledScales<{}, Groups>{{}}", columns);
   return fmt::format("SwizzledScales<{}, OneGroup>{{{{i32({})}}}}", columns,
                      writer.extent(node.type.shape[0]));
 }
 
+std::string groups_type(const ir::Graph& graph, const ir::Node& node, int padding) {
+  const ConventionInfo& convention = info(node.convention);
+  return fmt::format(
+      "ExpertGroups<{}, Config::kThreads, /*ListsFirst=*/{}, /*ListsLast=*/{}, /*Padding=*/{}>",
+      graph.group_count(node), convention.lists_first, convention.lists_last, padding);
+}
+
 std::string declare_groups(KernelWriter& writer) {
   const ir::Graph& graph = writer.graph();
   const ir::Node& node = graph[writer.segment().grouped.value()];
-  const ConventionInfo& convention = info(node.convention);
   const std::array arguments{writer.input({*node.offsets}),
                              node.output_offsets ? writer.input({*node.output_offsets}) : "nullptr",
                              fmt::format("i32({})", writer.extent(graph.unpadded_shape(node)[0])),
                              writer.faults()};
   return fmt::format(
-      "  using Groups = ExpertGroups<{}, Config::kThreads, /*ListsFirst=*/{}, /*ListsLast=*/{}>;\n"
+      "  using Groups = {};\n"
       "  const auto load_groups = [&] {{\n    return Groups::load({});\n  }};\n",
-      graph.group_count(node), convention.lists_first, convention.lists_last,
-      fmt::join(arguments, ", "));
+      groups_type(graph, node, device::kAtomRows), fmt::join(arguments, ", "));
 }
 
 std::string scales_and_zero_points(KernelWriter& writer, ir::NodeId quantized) {
@@ -95,9 +103,13 @@ std::string view_of(KernelWriter& writer, ir::NodeId quantized, std::string glob
                      fmt::join(arguments, ", "));
 }
 
-std::string declare_view(KernelWriter& writer, std::string_view name, ir::NodeId quantized) {
-  return fmt::format("  const auto {} = {};\n", name,
-                     view_of(writer, quantized, global_scales(writer, writer.graph()[quantized])));
+std::string declare_view(KernelWriter& writer, ir::NodeId dequantize) {
+  const ir::Node& node = writer.graph()[dequantize];
+  const ir::NodeId quantized = node.operands[0];
+  std::string scales = node.leaves_global_scale ? "ConstantGlobalScale{}"
+                                                : global_scales(writer, writer.graph()[quantized]);
+  return fmt::format("  const auto view{} = {};\n", dequantize,
+                     view_of(writer, quantized, std::move(scales)));
 }
 
 }  // namespace qfuse::codegen

@@ -1,18 +1,14 @@
 // The device types and objects that stand for a quantized tensor.
 #pragma once
 
-#include <functional>
-
 #include "codegen/kernel_writer.hpp"
 
 namespace qfuse::codegen {
 
 std::string format_type(KernelWriter& writer, const ir::Type& quantized);
 
-// An expression that gives each group's global scale. `redirect` may replace the pointer to them.
-std::string global_scales(
-    KernelWriter& writer, const ir::Node& quantized,
-    const std::function<std::string(const std::string&)>& redirect = std::identity{});
+// An expression that gives each group's global scale.
+std::string global_scales(KernelWriter& writer, const ir::Node& quantized);
 
 // Two arguments: where the scales are, and the zero points.
 std::string scales_and_zero_points(KernelWriter& writer, ir::NodeId quantized);
@@ -21,13 +17,16 @@ std::string scales_and_zero_points(KernelWriter& writer, ir::NodeId quantized);
 // Grouped scales need declare_groups.
 std::string scale_layout(KernelWriter& writer, const ir::Node& node);
 
+// The ExpertGroups of a node with offsets.
+std::string groups_type(const ir::Graph& graph, const ir::Node& node, int padding);
+
 // Declares `Groups` and `load_groups`, for the segment's grouped node.
 std::string declare_groups(KernelWriter& writer);
 
 // An expression for a QuantizedView of the node.
 std::string view_of(KernelWriter& writer, ir::NodeId quantized, std::string global_scales);
 
-// A declaration of `name` as that view, with the node's own global scales.
-std::string declare_view(KernelWriter& writer, std::string_view name, ir::NodeId quantized);
+// Declares view<id>, for the operand of a dequantize.
+std::string declare_view(KernelWriter& writer, ir::NodeId dequantize);
 
 }  // namespace qfuse::codegen

@@ -91,7 +91,7 @@ class Hooks {
   std::string load_codes(NodeId id, int chunk) {
     const Node& node = graph_[id];
     reads_grouped_scales_ |= graph_[node.operands[0]].offsets.has_value();
-    views_ += declare_view(writer_, fmt::format("view{}", id), node.operands[0]) + "\n";
+    views_ += declare_view(writer_, id) + "\n";
     const bool aligned = !segment_.by_rows || segment_.shape.back().constant % chunk == 0;
     if (aligned && node.type.shape == segment_.shape) {
       still_encoded_.insert(id);
@@ -201,7 +201,7 @@ std::string streaming_body(KernelWriter& writer, int chunk) {
 
 }  // namespace
 
-KernelSource generate_rowwise(KernelWriter& writer, const plan::RowwiseTile& tile) {
+KernelSource generate(KernelWriter& writer, const plan::RowwiseTile& tile) {
   const plan::Segment& segment = writer.segment();
   std::string config;
   const auto add_constant = [&](std::string_view name, std::int64_t value) {

@@ -29,11 +29,18 @@ std::string declare_quantizer(KernelWriter& writer, NodeId id) {
   if (format.nested) writer.include("layout/passing_scales.cuh");
   const std::string layout = format.nested ? "PassingScales{}" : scale_layout(writer, node);
   const std::string global = global_scales(writer, node);
+  std::string_view sink = format.block == kWholeRow ? "RowQuantizer" : "Quantizer";
+  std::string more;
+  if (const std::optional<NodeId> decoded = writer.segment().decoded) {
+    writer.include("rowwise/decoding_quantizer.cuh");
+    sink = "DecodingQuantizer";
+    more = fmt::format(", {}", writer.output({*decoded}));
+  }
   return text + fmt::format(
                     "  const auto layout = {};\n  const auto global = {};\n"
                     "  const {}<Config, Format, decltype(layout), decltype(global)> sink(\n"
-                    "      output, layout, global);\n",
-                    layout, global, format.block == kWholeRow ? "RowQuantizer" : "Quantizer");
+                    "      output, layout, global{});\n",
+                    layout, global, sink, more);
 }
 
 std::string declare_finder(KernelWriter& writer, NodeId id) {

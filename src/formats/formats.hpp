@@ -27,6 +27,7 @@ struct FormatInfo {
   bool blocks_stay_in_rows() const { return family != Family::Absmax; }
   bool has_global_scale() const { return family == Family::Nvfp4; }
   bool can_swizzle() const { return family == Family::Nvfp4 || family == Family::Mx; }
+  bool is_for_activations() const { return can_swizzle(); }  // as block-scaled GEMMs take them
 };
 
 inline constexpr std::array<FormatInfo, 7> kFormats{{

@@ -96,8 +96,16 @@ std::int64_t Graph::group_count(const Node& node) const {
          qfuse::info(node.convention).extra_entries();
 }
 
+bool Graph::has_many_global_scales(const Node& node) const {
+  return node.global_scale && fixed_count(nodes_[*node.global_scale].type.shape) != 1;
+}
+
 std::int64_t Graph::scale_columns(const Node& node) const {
   return unpadded_shape(node)[1].constant / (node.type.format ? node.type.format->block : 1);
+}
+
+std::int64_t Graph::matrix_blocks(const Node& node) {
+  return fixed_count(std::span(node.type.shape).last(2)).value() / block_size(node.type);
 }
 
 DType Graph::dtype_of(Buffer buffer) const {
@@ -114,7 +122,7 @@ void Graph::shape_of(Buffer buffer, const Sizes& sizes, Extents& shape) const {
 bool Graph::takes_row_stride(NodeId id) const {
   const Node& node = nodes_[id];
   const auto has_it_as_weight = [&](const Node& user) {
-    return user.op == Op::Matmul && user.operands[1] == id;
+    return is_matmul(user.op) && (user.operands[1] == id || user.bias == id);
   };
   return node.op == Op::Input && is_float(node.type.dtype) && node.type.shape.size() >= 2 &&
          std::ranges::none_of(nodes_, has_it_as_weight);

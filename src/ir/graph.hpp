@@ -24,11 +24,13 @@ struct Node {
   std::optional<NodeId> offsets{};
   std::optional<NodeId> output_offsets{};
   std::optional<NodeId> nested_offset{};
+  std::optional<NodeId> bias{};
   OffsetConvention convention = OffsetConvention::Starts;
   std::string name{};  // of an input
   float constant = 0;
   std::int64_t begin = 0;  // the columns of a slice
   std::int64_t end = 0;
+  bool leaves_global_scale = false;  // a dequantize that the planner puts before a matmul does
 };
 
 // The operands that go by name, and are always read from memory.
@@ -37,11 +39,12 @@ struct NamedOperand {
   std::optional<NodeId> Node::*member;
 };
 
-inline constexpr std::array<NamedOperand, 4> kNamedOperands{{
+inline constexpr std::array<NamedOperand, 5> kNamedOperands{{
     {"global_scale", &Node::global_scale},
     {"offsets", &Node::offsets},
     {"output_offsets", &Node::output_offsets},
     {"nested_offset", &Node::nested_offset},
+    {"bias", &Node::bias},
 }};
 
 struct Buffer {
@@ -77,6 +80,9 @@ class Graph {
   // The number of groups of a node that has offsets, and else 1.
   std::int64_t group_count(const Node& node) const;
 
+  // Whether a quantized node has one for each group, or for each matrix of a stack [E, N, K].
+  bool has_many_global_scales(const Node& node) const;
+
   // The rows and columns that a node's groups and blocks refer to.
   const Shape& unpadded_shape(const Node& node) const {
     return node.op == Op::GroupScales ? nodes_[node.operands[0]].type.shape : node.type.shape;
@@ -84,6 +90,9 @@ class Graph {
 
   // The scales in one row of a node whose scales are swizzled or grouped.
   std::int64_t scale_columns(const Node& node) const;
+
+  // The blocks in each matrix of a quantized stack [E, N, K].
+  static std::int64_t matrix_blocks(const Node& node);
 
   DType dtype_of(Buffer buffer) const;
   void shape_of(Buffer buffer, const Sizes& sizes, Extents& shape) const;
@@ -106,6 +115,9 @@ class Graph {
   std::vector<Port> input_ports_;
   std::vector<Port> output_ports_;
 };
+
+// That of a matmul of this x, unless the user names one.
+inline DType usual_product_dtype(const Type& x) { return x.format ? DType::BF16 : x.dtype; }
 
 // Positional and named operands together.
 std::vector<NodeId> all_operands(const Node& node);

@@ -116,8 +116,8 @@ class Reader {
       keys.insert(keys.end(), {"format", "block", "scale_layout", "nested", "symmetric",
                                "float_zero_points", "scale_rule", "scale_dtype"});
       node.type.format = format_from(json);
-    } else if (node.op == Op::Matmul && !json.contains("dtype") && !node.operands.empty()) {
-      node.type.dtype = graph_[node.operands[0]].type.dtype;
+    } else if (is_matmul(node.op) && !json.contains("dtype") && !node.operands.empty()) {
+      node.type.dtype = usual_product_dtype(graph_[node.operands[0]].type);
     } else if (takes_dtype(node.op)) {
       keys.emplace_back("dtype");
       node.type.dtype = dtype_named(string_member(json, "dtype"));

@@ -27,6 +27,7 @@ enum class Op {
   Dequantize,
   GroupScales,
   Matmul,
+  GroupedMatmul,
   Slice,
   Gather,
 #define QFUSE_ENUMERATOR(op, name) op,
@@ -54,6 +55,7 @@ inline constexpr std::array kOps{
     OpInfo{Op::Dequantize, "dequantize", 1},
     OpInfo{Op::GroupScales, "preprocess_grouped_scales", 1},
     OpInfo{Op::Matmul, "matmul", 2},
+    OpInfo{Op::GroupedMatmul, "grouped_matmul", 2},
     OpInfo{Op::Slice, "slice", 1},
     OpInfo{Op::Gather, "gather", 2},
     QFUSE_REDUCTION_OPS(QFUSE_UNARY_ROW)
@@ -67,13 +69,14 @@ inline const OpInfo& info(Op op) { return kOps.at(static_cast<std::size_t>(op));
 inline bool is_pointwise(Op op) { return op >= Op::Cast; }
 inline bool is_reduction(Op op) { return op >= Op::RowSum && op < Op::Cast; }
 inline bool is_quantize(Op op) { return op == Op::Quantize || op == Op::GroupedQuantize; }
+inline bool is_matmul(Op op) { return op == Op::Matmul || op == Op::GroupedMatmul; }
 
 // A view only picks elements of its first operand.
 inline bool is_view(Op op) { return op == Op::Slice || op == Op::Gather; }
 
 // Whether the user names the result's dtype, where for other ops it follows from the operands.
 inline bool takes_dtype(Op op) {
-  return op == Op::Input || op == Op::Cast || op == Op::Dequantize || op == Op::Matmul;
+  return op == Op::Input || op == Op::Cast || op == Op::Dequantize || is_matmul(op);
 }
 
 }  // namespace qfuse::ir

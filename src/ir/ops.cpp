@@ -49,6 +49,12 @@ Node grouped_node(Op op, Type type, const NodeHandle& other, const Value& offset
           .convention = options.convention};
 }
 
+Node matmul_node(Op op, const Factor& x, const Factor& weight, std::optional<DType> dtype) {
+  return {.op = op,
+          .operands = {id_in(x.node.graph, weight.node)},
+          .type = {dtype.value_or(usual_product_dtype(node_of(x.node).type))}};
+}
+
 Value binary(Op op, const Operand& a, const Operand& b) {
   const Value* value = std::get_if<Value>(&a.content);
   if (value == nullptr) value = std::get_if<Value>(&b.content);
@@ -76,9 +82,11 @@ Value Fusion::input(std::string name, DType dtype, Shape shape) {
   return {add_to(graph_, {.type = {dtype, std::move(shape)}, .name = std::move(name)})};
 }
 
-Quantized Fusion::input(std::string name, Format format, Shape shape) {
-  return {add_to(graph_,
-                 {.type = {.shape = std::move(shape), .format = format}, .name = std::move(name)})};
+Quantized Fusion::input(std::string name, Format format, Shape shape,
+                        const std::optional<Value>& global_scale) {
+  return {add_to(graph_, {.type = {.shape = std::move(shape), .format = format},
+                          .global_scale = id_in(NodeHandle{graph_}, global_scale),
+                          .name = std::move(name)})};
 }
 
 Value Fusion::constant(float value) {
@@ -182,14 +190,20 @@ Value preprocess_grouped_scales(const Value& scales, const Value& offsets,
                                           {{}, output_offsets, convention}))};
 }
 
-Value matmul(const Value& x, const Value& weight, std::optional<DType> dtype) {
-  return {apply(x.node, {.op = Op::Matmul,
-                         .operands = {id_in(x.node.graph, weight.node)},
-                         .type = {dtype.value_or(x.dtype())}})};
+Value matmul(const Factor& x, const Factor& weight, std::optional<DType> dtype) {
+  return {apply(x.node, matmul_node(Op::Matmul, x, weight, dtype))};
 }
 
-Value matmul(const Value& x, const Quantized& weight, std::optional<DType> dtype) {
-  return matmul(x, Value{weight.node}, dtype);
+Value grouped_matmul(const Factor& x, const Factor& weight, const Value& offsets,
+                     const GroupedMatmulOptions& options) {
+  Node node = matmul_node(Op::GroupedMatmul, x, weight, options.dtype);
+  node.offsets = id_in(x.node, offsets);
+  node.bias = id_in(x.node, options.bias);
+  const Node& rows = node_of(x.node);
+  node.convention = options.convention.value_or(rows.offsets == node.offsets && rows.type.format
+                                                    ? rows.convention
+                                                    : OffsetConvention::Starts);
+  return {apply(x.node, std::move(node))};
 }
 
 }  // namespace qfuse

@@ -83,10 +83,11 @@ void check_offsets(const Graph& graph, const Node& node) {
   }
 }
 
-void check_global_scale(const Graph& graph, const Node& node, Format format) {
+void check_global_scale(const Graph& graph, const Node& node, Format format, const Shape& shape) {
   if (!qfuse::info(format).has_global_scale()) fail("{} has no global scale", name_of(format.kind));
   const Node& scale = graph[*node.global_scale];
-  const std::int64_t groups = graph.group_count(node);
+  const bool is_stack = shape.size() == 3 && fixed_count(shape);
+  const std::int64_t groups = is_stack ? shape[0].constant : graph.group_count(node);
   if (scale.type.dtype != DType::F32 ||
       (fixed_count(scale.type.shape) != 1 && scale.type.shape != Shape{groups})) {
     fail("the global scale is {}; allowed: f32[1]{}", describe(scale.type),
@@ -126,7 +127,7 @@ Type quantized_type(const Graph& graph, const Node& node, const Shape& shape, DT
   if (format.layout != ScaleLayout::Linear && shape.size() != 2) {
     fail("the shape is {}; {} scales need [rows, K]", describe(shape), name_of(format.layout));
   }
-  if (node.global_scale) check_global_scale(graph, node, format);
+  if (node.global_scale) check_global_scale(graph, node, format, shape);
   if (node.nested_offset) check_nested_offset(graph[*node.nested_offset].type, format);
   return {DType::U8, shape, for_source(format, source)};
 }
@@ -151,21 +152,58 @@ Type grouped_scales_type(const Graph& graph, const Node& node, const Type& scale
   return {DType::U8, {rows, device::round_up(columns, device::kAtomColumns)}};
 }
 
-Type matmul_type(const Node& node, const Type& x, const Type& weight) {
-  require_float(x, "x");
+void check_left_operand(const Graph& graph, const Node& node, const Node& x) {
+  if (!x.type.format) return require_float(x.type, "x");
+  if (!qfuse::info(*x.type.format).is_for_activations()) {
+    fail("x is {}; allowed: bf16, f16, f32, nvfp4, mxfp4, mxfp8", describe(x.type));
+  }
+  const bool same_groups = x.offsets && x.offsets == node.offsets;
+  if (same_groups && x.convention != node.convention) {
+    fail("the offsets are read as '{}', but as '{}' for x", name_of(node.convention),
+         name_of(x.convention));
+  }
+  if (graph.has_many_global_scales(x) && !same_groups) {
+    fail("x has a global scale for each group, so it needs grouped_matmul with the same offsets");
+  }
+}
+
+void check_experts(const Graph& graph, const Node& node, const Type& x, const Type& weight) {
+  check_offsets(graph, node);
+  const std::int64_t experts = graph.group_count(node);
+  if (weight.shape[0] != Dim(experts)) {
+    fail("the weight is {}, but the offsets have {} groups", describe(weight), experts);
+  }
+  if (experts * weight.shape[1].constant > kMaxIndexedSize) {
+    fail("the weight is {}; E times N may be up to 2^30", describe(weight));
+  }
+  if (x.shape.size() != 2) fail("x is {}; it must be [M, K]", describe(x));
+  if (!node.bias) return;
+  const Type& bias = graph[*node.bias].type;
+  require_float(bias, "the bias");
+  if (const Shape shape{experts, weight.shape[1]}; bias.shape != shape) {
+    fail("the bias is {}; it must be {}", describe(bias), describe(shape));
+  }
+}
+
+Type matmul_type(const Graph& graph, const Node& node, const Type& x, const Type& weight) {
+  check_left_operand(graph, node, graph[node.operands[0]]);
   if (weight.format ? weight.format->layout == ScaleLayout::Grouped : !is_float(weight.dtype)) {
     fail("the weight is {}; it must be floats, or quantized with linear or swizzled scales",
          describe(weight));
   }
-  if (weight.shape.size() != 2) fail("the weight is {}; it must be [N, K]", describe(weight));
-  fixed_size(weight.shape[0], "the weight's N");
-  const std::int64_t depth = fixed_size(weight.shape[1], "the weight's K");
-  if (x.shape.empty() || x.shape.back() != weight.shape[1]) {
+  const bool is_grouped = node.op == Op::GroupedMatmul;
+  if (weight.shape.size() != (is_grouped ? 3 : 2)) {
+    fail("the weight is {}; it must be [{}N, K]", describe(weight), is_grouped ? "E, " : "");
+  }
+  const std::int64_t columns = fixed_size(weight.shape.end()[-2], "the weight's N");
+  const std::int64_t depth = fixed_size(weight.shape.back(), "the weight's K");
+  if (x.shape.empty() || x.shape.back() != weight.shape.back()) {
     fail("x is {}, but the weight {} has K = {}; x must be [..., {}]", describe(x),
          describe(weight.shape), depth, depth);
   }
+  if (is_grouped) check_experts(graph, node, x, weight);
   Shape shape = x.shape;
-  shape.back() = weight.shape[0];
+  shape.back() = columns;
   return {requested_float(node), shape};
 }
 
@@ -218,8 +256,10 @@ void check_operand_roles(const Node& node) {
   const bool quantized = is_quantize(node.op) || (node.op == Op::Input && node.type.format);
   if (!quantized && node.global_scale) fail("it takes no global scale");
   if (node.op != Op::Quantize && node.nested_offset) fail("it takes no nested offset");
+  if (node.op != Op::GroupedMatmul && node.bias) fail("it takes no bias");
+  if (node.op == Op::GroupedMatmul && node.output_offsets) fail("it takes no output offsets");
   const bool may_group = (quantized && node.op != Op::Quantize) || node.op == Op::GroupScales ||
-                         node.op == Op::GlobalScale;
+                         node.op == Op::GlobalScale || node.op == Op::GroupedMatmul;
   if (!may_group && (node.offsets || node.output_offsets)) fail("it takes no offsets");
 }
 
@@ -239,7 +279,8 @@ Type result_type(const Graph& graph, const Node& node) {
       if (!operand(0).format) fail("the input is {}; it must be quantized", describe(operand(0)));
       return {requested_float(node), operand(0).shape};
     case Op::GroupScales: return grouped_scales_type(graph, node, operand(0));
-    case Op::Matmul: return matmul_type(node, operand(0), operand(1));
+    case Op::Matmul:
+    case Op::GroupedMatmul: return matmul_type(graph, node, operand(0), operand(1));
     case Op::Slice: return slice_type(node, operand(0));
     case Op::Gather: return gather_type(operand(0), operand(1));
     default:

@@ -21,6 +21,8 @@ struct Architecture {
   RowwiseTile nest_tile;
   bool measured;  // whether the tiles were timed on this GPU
 
+  bool has_wgmma() const { return capability == 90; }
+
   // The driver keeps 1 KB for each thread block.
   int shared_bytes_each(int blocks) const { return shared_bytes_per_sm / blocks - 1024; }
 };

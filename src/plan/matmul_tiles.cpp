@@ -3,12 +3,26 @@
 #include <algorithm>
 #include <numeric>
 
+#include "plan/large_tiles.hpp"
 #include "plan/mma_tiles.hpp"
 
 namespace qfuse::plan {
 namespace {
 
-std::optional<std::string> why_not_mma(const MatmulProblem& problem) {
+struct StrategyInfo {
+  Strategy strategy;
+  std::string_view name;
+};
+
+constexpr std::array<StrategyInfo, 5> kStrategies{{{Strategy::Simt, "simt"},
+                                                   {Strategy::Mma, "mma"},
+                                                   {Strategy::MmaLarge, "mma-large"},
+                                                   {Strategy::Wgmma, "wgmma"},
+                                                   {Strategy::Dequantize, "dequantize"}}};
+
+constexpr int kMostFewTokens = 32;
+
+std::optional<std::string> why_not_tensor_cores(const MatmulProblem& problem) {
   if (problem.activation == DType::F32) return "tensor cores take bf16 or f16 activations, not f32";
   if (!problem.format && problem.weight_dtype != problem.activation) {
     return fmt::format("tensor cores cannot multiply {} by {}", name_of(problem.activation),
@@ -29,7 +43,8 @@ TileChoice simt_tile(const MatmulProblem& problem, const Architecture& arch, std
   // to hide their latency.
   constexpr int kWarps = 4;
   constexpr int kWarpsPerSm = 7;
-  int tokens = std::min(problem.most_tokens, 16);
+  const int usual_tokens = device::ceil_div(problem.most_tokens, std::max(problem.groups, 1));
+  int tokens = std::min(device::next_power_of_two(usual_tokens), 16);
   int rows = tokens > 4 ? 4 : 2;
   const auto has_few_warps = [&] {
     return std::int64_t{problem.n} / rows * (problem.most_tokens / tokens) <
@@ -50,20 +65,85 @@ TileChoice simt_tile(const MatmulProblem& problem, const Architecture& arch, std
   return {tile, std::move(why)};
 }
 
+std::optional<std::string> obstacle_to(Strategy strategy, const MatmulProblem& problem,
+                                       const Architecture& arch) {
+  if (strategy == Strategy::Mma && problem.groups > 0) return "it does not take groups";
+  if (strategy == Strategy::Wgmma && !arch.has_wgmma()) {
+    return fmt::format("it needs sm_90a, not {}", arch.name);
+  }
+  return strategy == Strategy::Simt ? std::nullopt : why_not_tensor_cores(problem);
+}
+
+template <class Tile>
+bool has_fields(const TileOverrides& forced) {
+  const auto fields = fields_of(Tile{});
+  return std::ranges::all_of(forced, [&](const auto& field) {
+    return std::ranges::find(fields, field.first, &TileField<Tile>::name) != fields.end();
+  });
+}
+
+// Decided for one matrix, so that a pair sums as that would.
+bool is_mma_faster(MatmulProblem problem, const Architecture& arch) {
+  constexpr double kOverestimate = 1.13;  // of its model, past the 32 tokens that it was fitted to
+  problem.matrices = 1;
+  return problem.most_tokens <= kMostUsualMmaTokens &&
+         choose_mma_tile(problem, arch, {}).clocks <
+             kOverestimate * choose_large_tile(problem, arch, arch.has_wgmma(), {}).clocks;
+}
+
+// Forced fields choose the kernel that takes them, at any M.
+bool takes_mma(const MatmulProblem& problem, const Architecture& arch,
+               const TileOverrides& forced) {
+  if (problem.groups > 0) return false;
+  if (!forced.empty()) {
+    const bool is_narrow = !forced.contains("m") || forced.at("m") <= kMostMmaTokens;
+    if (is_narrow && has_fields<MmaTile>(forced)) return true;
+    if (has_fields<LargeTile>(forced)) return false;
+  }
+  return problem.most_tokens <= kMostFewTokens || is_mma_faster(problem, arch);
+}
+
+Strategy usual_strategy(const MatmulProblem& problem, const Architecture& arch,
+                        const TileOverrides& forced) {
+  // On an H100, simt wins only up to about 256 x 256, and there by at most 0.3 us.
+  if (why_not_tensor_cores(problem)) return Strategy::Simt;
+  if (takes_mma(problem, arch, forced)) return Strategy::Mma;
+  return arch.has_wgmma() ? Strategy::Wgmma : Strategy::MmaLarge;
+}
+
 }  // namespace
+
+std::string_view name_of(Strategy strategy) {
+  return kStrategies.at(static_cast<std::size_t>(strategy)).name;
+}
+
+std::optional<Strategy> forced_strategy(const CompileOptions& options) {
+  if (options.matmul_strategy.empty()) return {};
+  return row_named(kStrategies, options.matmul_strategy, "matmul strategy").strategy;
+}
+
+std::string_view strategy_name(const Tile& tile) {
+  if (const auto* const large = std::get_if<LargeTile>(&tile)) {
+    return name_of(large->wgmma != 0 ? Strategy::Wgmma : Strategy::MmaLarge);
+  }
+  if (std::holds_alternative<RowwiseTile>(tile)) return "rowwise";
+  return name_of(std::holds_alternative<MmaTile>(tile) ? Strategy::Mma : Strategy::Simt);
+}
 
 TileChoice choose_matmul_tile(const MatmulProblem& problem, const Architecture& arch,
                               const CompileOptions& options) {
-  const std::string& strategy = options.matmul_strategy;
-  if (strategy == "simt") return simt_tile(problem, arch, "forced", options.matmul_tile);
-  if (!strategy.empty() && strategy != "mma") {
-    fail("unknown matmul strategy '{}'; allowed: mma, simt", strategy);
+  const TileOverrides& fields = options.matmul_tile;
+  std::optional<Strategy> forced = forced_strategy(options);
+  if (forced == Strategy::Dequantize) forced.reset();  // the weights are floats by now
+  const Strategy strategy = forced ? *forced : usual_strategy(problem, arch, fields);
+  if (const std::optional<std::string> obstacle = obstacle_to(strategy, problem, arch)) {
+    fail("matmul: the strategy {} cannot be forced: {}", name_of(strategy), *obstacle);
   }
-  const std::optional<std::string> obstacle = why_not_mma(problem);
-  // On an H100, simt wins only up to about 256 x 256, and there by at most 0.3 us.
-  if (!obstacle) return choose_mma_tile(problem, arch, options.matmul_tile);
-  if (strategy == "mma") fail("matmul: the strategy mma cannot be forced: {}", *obstacle);
-  return simt_tile(problem, arch, *obstacle, options.matmul_tile);
+  if (strategy == Strategy::Simt) {
+    return simt_tile(problem, arch, forced ? "forced" : *why_not_tensor_cores(problem), fields);
+  }
+  if (strategy == Strategy::Mma) return choose_mma_tile(problem, arch, fields);
+  return choose_large_tile(problem, arch, strategy == Strategy::Wgmma, fields);
 }
 
 }  // namespace qfuse::plan

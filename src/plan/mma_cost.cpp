@@ -58,24 +58,13 @@ double multiply_stage_clocks(const MmaTile& tile) {
          decoding.step;
 }
 
-// Limits that are close to one another do not overlap fully.
-double soft_maximum(std::initializer_list<double> limits) {
-  double cubes = 0;
-  for (const double limit : limits) cubes += limit * limit * limit;
-  return std::cbrt(cubes);
-}
-
 }  // namespace
-
-int usable_sms(const MmaTile& tile, const Architecture& arch) {
-  return tile.split_k <= 2 ? arch.sm_count : arch.sm_count * 10 / 11;
-}
 
 double modelled_clocks(const MmaTile& tile, const MatmulProblem& problem,
                        const Architecture& arch) {
   const double weight_blocks = 1.0 * tile.blocks_n * tile.split_k;
-  const double blocks =
-      std::ceil(weight_blocks * ceil_div(problem.most_tokens, tile.m) / usable_sms(tile, arch));
+  const double blocks = std::ceil(weight_blocks * ceil_div(problem.most_tokens, tile.m) /
+                                  usable_sms(tile.split_k, arch));
   const double together = std::min<double>(blocks, tile.blocks_per_sm);
   const double rounds = std::ceil(blocks / together);
 

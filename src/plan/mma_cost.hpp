@@ -1,12 +1,10 @@
-// A model of the mma.sync kernel's time, good for ranking its tiles.
+// A model of the time of the kernel for few tokens. It only has to rank tiles.
 #pragma once
 
+#include "plan/cost.hpp"
 #include "plan/matmul_tiles.hpp"
 
 namespace qfuse::plan {
-
-// Large clusters leave some SMs without a block.
-int usable_sms(const MmaTile& tile, const Architecture& arch);
 
 double modelled_clocks(const MmaTile& tile, const MatmulProblem& problem, const Architecture& arch);
 

@@ -83,10 +83,4 @@ bool fits_registers(const MmaTile& tile) {
   return tile.token_tiles() * for_each_token_tile + kOthers <= kOfScheduler / warps / 8 * 8;
 }
 
-int reserved_shared_bytes(const MmaTile& tile, const MatmulProblem& problem,
-                          const Architecture& arch) {
-  return std::max(tile.shared_bytes(problem.k),
-                  arch.shared_bytes_each(tile.blocks_per_sm + 1) + 1024);
-}
-
 }  // namespace qfuse::plan

@@ -22,8 +22,4 @@ bool is_legal(const MmaTile& tile, const MatmulProblem& problem, const Architect
 // Whether a thread's registers are enough, so that none spills.
 bool fits_registers(const MmaTile& tile);
 
-// At least what the tile needs, and so much that no further block fits an SM.
-int reserved_shared_bytes(const MmaTile& tile, const MatmulProblem& problem,
-                          const Architecture& arch);
-
 }  // namespace qfuse::plan

@@ -5,32 +5,32 @@
 
 #include "plan/mma_cost.hpp"
 #include "plan/mma_rules.hpp"
+#include "plan/tile_lister.hpp"
 
 namespace qfuse::plan {
 namespace {
 
 using device::ceil_div;
 using device::kMmaRows;
-using Values = std::vector<int>;
 
 constexpr int kWarps = 8;
 constexpr int kMostStages = 6;
 constexpr int kLeastPanelK = 1024;
 constexpr int kMostPanelK = 4096;
 constexpr int kMostPanelSteps = 64;
-constexpr int kUnlimited = 1 << 30;
 
 // Each block of a cluster finishes a multiple of four rows.
 int least_height(const MmaTile& tile) { return std::max(kMmaRows, 4 * tile.split_k); }
 
-// Lists tiles field by field. A forced field has one value, and any other its usual ones.
-class Lister {
+class Lister : TileLister<MmaTile> {
  public:
-  Lister(const MatmulProblem& problem, const Architecture& arch, const TileOverrides& forced)
-      : problem_(problem), arch_(arch), forced_(forced) {}
+  using TileLister::TileLister;
 
   std::vector<MmaTile> list() {
-    vary(&MmaTile::m, 4, 64, [&](MmaTile) { return Values{std::min(problem_.most_tokens, 32)}; });
+    vary(&MmaTile::m, 4, kMostMmaTokens, [&](MmaTile) {
+      const bool takes_all = problem_.most_tokens <= (arch_.measured ? kMostUsualMmaTokens : 32);
+      return Values{takes_all ? problem_.most_tokens : 32};
+    });
     vary(&MmaTile::warps_n, 1, 16, [](MmaTile) { return Values{1, 2, 4}; });
     vary(&MmaTile::warps_k, 1, 16,
          [](MmaTile tile) { return Values{std::max(kWarps / tile.warps_n, 1)}; });
@@ -58,28 +58,13 @@ class Lister {
   }
 
  private:
-  template <class Usual>
-  void vary(int MmaTile::*member, int least, int most, Usual usual) {
-    const auto fields = fields_of(MmaTile{});
-    const auto forced =
-        forced_.find(std::ranges::find(fields, member, &TileField<MmaTile>::member)->name);
-    std::vector<MmaTile> varied;
-    for (MmaTile tile : tiles_) {
-      for (const int value : forced == forced_.end() ? usual(tile) : Values{forced->second}) {
-        tile.*member = value;
-        if (value >= least && value <= most) varied.push_back(tile);
-      }
-    }
-    tiles_ = std::move(varied);
-  }
-
   // Whole waves of blocks share the rows evenly, so that no SM has more to read than another.
-  // The last size class has no largest M, so its waves are not known.
+  // With many tokens there are too many waves for that to matter.
   int row_blocks(const MmaTile& tile) const {
     const int least = ceil_div(problem_.n, tile.n);
-    if (problem_.most_tokens == kTokenClasses.back()) return least;
+    if (problem_.most_tokens > kMostMmaTokens) return least;
     const int wave =
-        usable_sms(tile, arch_) / tile.split_k / ceil_div(problem_.most_tokens, tile.m);
+        usable_sms(tile.split_k, arch_) / tile.split_k / ceil_div(problem_.most_tokens, tile.m);
     return std::min(device::round_up(least, std::max(wave, 1)), problem_.n);
   }
 
@@ -122,11 +107,6 @@ class Lister {
     }
     return values;
   }
-
-  const MatmulProblem& problem_;
-  const Architecture& arch_;
-  const TileOverrides& forced_;
-  std::vector<MmaTile> tiles_{MmaTile{}};
 };
 
 // Fusing must not change a result, so a pair sums in the order that one matrix would alone.
@@ -141,7 +121,7 @@ TileOverrides with_order_of_one(MatmulProblem problem, const Architecture& arch,
 // While one block takes all tokens, a further wave never won by more than noise on an H100.
 int waves_to_avoid(const MmaTile& tile, const MatmulProblem& problem, const Architecture& arch) {
   if (problem.most_tokens > tile.m) return 0;
-  return ceil_div(tile.blocks_n, std::max(usable_sms(tile, arch) / tile.split_k, 1));
+  return ceil_div(tile.blocks_n, std::max(usable_sms(tile.split_k, arch) / tile.split_k, 1));
 }
 
 // Whether the smallest tile for a pair that sums in this tile's order fits an SM.
@@ -157,21 +137,15 @@ bool has_room_for_pair(MmaTile tile, const MatmulProblem& problem, const Archite
 
 TileChoice choose_mma_tile(const MatmulProblem& problem, const Architecture& arch,
                            const TileOverrides& overrides) {
-  overridden(MmaTile{}, overrides);  // refuses unknown names
   const TileOverrides forced =
       problem.matrices == 1 ? overrides : with_order_of_one(problem, arch, overrides);
   const std::vector<MmaTile> candidates = Lister(problem, arch, forced).list();
-  if (candidates.empty()) {
-    fail("no mma tile for N = {}, K = {} on {} has the forced fields {}", problem.n, problem.k,
-         arch.name, overrides);
-  }
+  if (candidates.empty()) refuse_fields(Strategy::Mma, problem, arch, overrides);
   const MmaTile best = std::ranges::min(candidates, {}, [&](const MmaTile& tile) {
     return std::tuple(!has_room_for_pair(tile, problem, arch), !fits_registers(tile),
                       waves_to_avoid(tile, problem, arch), modelled_clocks(tile, problem, arch));
   });
-  return {best, fmt::format("the lowest modelled time of {} legal tiles{}: {:.0f} clocks on {} SMs",
-                            candidates.size(), overrides.empty() ? "" : " with the forced fields",
-                            modelled_clocks(best, problem, arch), arch.sm_count)};
+  return choice_of(best, candidates.size(), modelled_clocks(best, problem, arch), arch, overrides);
 }
 
 }  // namespace qfuse::plan

@@ -5,6 +5,9 @@
 namespace qfuse::plan {
 
 // Lists the legal tiles of the mma.sync kernel, and takes the one with the lowest modelled time.
+constexpr int kMostMmaTokens = 64;
+constexpr int kMostUsualMmaTokens = 48;  // in one tile; any more would spill
+
 TileChoice choose_mma_tile(const MatmulProblem& problem, const Architecture& arch,
                            const TileOverrides& overrides);
 

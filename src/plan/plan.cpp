@@ -7,6 +7,7 @@
 #include "formats/faults.hpp"
 #include "ir/typing.hpp"
 #include "layout/swizzle.cuh"
+#include "plan/large_tiles.hpp"
 #include "plan/mma_rules.hpp"
 #include "plan/rowwise_tiles.hpp"
 
@@ -17,6 +18,8 @@ using device::ceil_div;
 using ir::Op;
 
 enum RowwiseClass { Small, Large };
+
+constexpr std::int64_t kMostBlocks = std::numeric_limits<std::int32_t>::max();
 
 // The most atoms of padding that one warp should have to zero.
 constexpr int kPaddingAtomsPerWarp = 4;
@@ -55,16 +58,30 @@ struct BlockCounter {
     return std::min(tiles, std::int64_t{tile.blocks_per_sm} * kernel.sm_count);
   }
 
-  std::int64_t operator()(const SimtTile& tile) const {
-    return ceil_div(work.rows, tile.m) * ceil_div(kernel.segment->shape.back().constant, tile.n);
-  }
+  std::int64_t operator()(const SimtTile& tile) const { return most_patches(tile); }
 
   std::int64_t operator()(const MmaTile& tile) const {
-    // The copy engine counts rows in 32 bits.
-    if (work.rows > std::numeric_limits<std::int32_t>::max()) {
-      fail("matmul: x has {} rows; allowed: up to 2^31 - 1", work.rows);
-    }
-    return ceil_div(work.rows, tile.m) * tile.blocks_n * tile.split_k;
+    return token_blocks(tile.m) * tile.blocks_n * tile.split_k;
+  }
+
+  std::int64_t operator()(const LargeTile& tile) const {
+    const std::int64_t blocks = most_patches(tile) * tile.cluster();
+    if (tile.split_k > 1 || blocks > kMostBlocks) return blocks;
+    const int resident = kernel.sm_count * tile.blocks_per_sm / tile.cluster() * tile.cluster();
+    return std::min<std::int64_t>(blocks * tile.slices(), std::max(resident, tile.cluster()));
+  }
+
+  template <class MatmulTile>
+  std::int64_t most_patches(const MatmulTile& tile) const {
+    return token_blocks(tile.m) *
+           tile.row_blocks(static_cast<int>(kernel.segment->shape.back().constant));
+  }
+
+  // Enough for any offsets. The rows that they leave over are one more group.
+  std::int64_t token_blocks(int tokens) const {
+    const ir::Node& matmul = graph[*kernel.segment->anchor];
+    const std::int64_t groups = matmul.offsets ? graph.group_count(matmul) + 1 : 1;
+    return std::min(work.rows, (work.rows + groups * (tokens - 1)) / tokens);
   }
 };
 
@@ -86,15 +103,36 @@ void check_indexed_rows(const ir::Graph& graph, const Segment& segment, const Si
 }
 
 MatmulProblem matmul_problem(const ir::Graph& graph, const Segment& segment, int size_class) {
-  const std::vector<ir::NodeId>& operands = graph[*segment.anchor].operands;
+  const ir::Node& matmul = graph[*segment.anchor];
+  const std::vector<ir::NodeId>& operands = matmul.operands;
   const ir::Type& weight = graph[operands[1]].type;
   return {.most_tokens = kTokenClasses.at(size_class),
-          .n = static_cast<int>(weight.shape[0].constant),
-          .k = static_cast<int>(weight.shape[1].constant),
+          .n = static_cast<int>(segment.shape.back().constant),
+          .k = static_cast<int>(weight.shape.back().constant),
           .activation = graph[operands[0]].type.dtype,
           .format = weight.format,
           .weight_dtype = weight.dtype,
-          .matrices = static_cast<int>(segment.anchors().size())};
+          .matrices = static_cast<int>(segment.anchors().size()),
+          .groups = matmul.offsets ? static_cast<int>(graph.group_count(matmul)) : 0};
+}
+
+// The copy engine and the offsets count rows in 32 bits.
+void check_matmul_rows(const ir::Node& matmul, std::int64_t rows) {
+  if (rows > (matmul.offsets ? ir::kMaxIndexedSize : std::numeric_limits<std::int32_t>::max())) {
+    fail("{}: x has {} rows; allowed: up to {}", info(matmul.op).name, rows,
+         matmul.offsets ? "2^30" : "2^31 - 1");
+  }
+}
+
+// Reserves so much shared memory that no further block fits an SM.
+template <class TensorCoreTile>
+void reserve(KernelPlan& kernel, const TensorCoreTile& tile, const MatmulProblem& problem,
+             const Architecture& arch) {
+  kernel.resident_blocks = tile.blocks_per_sm;
+  kernel.shared_bytes =
+      std::max(tile.shared_bytes(problem.k), arch.shared_bytes_each(tile.blocks_per_sm + 1) + 1024);
+  kernel.cluster = tile.cluster();
+  kernel.needs_sm90 = needs_sm90(tile);
 }
 
 }  // namespace
@@ -105,7 +143,8 @@ Work work_of(const ir::Graph& graph, const Segment& segment, const Sizes& sizes)
   const std::int64_t elements = element_count(extents);
   const std::int64_t rows = elements == 0 || extents.empty() ? elements : elements / extents.back();
   check_indexed_rows(graph, segment, sizes);
-  if (is_anchored_by(graph, segment, Op::Matmul)) {
+  if (multiplies(graph, segment)) {
+    check_matmul_rows(graph[*segment.anchor], rows);
     const auto* const found =
         std::lower_bound(kTokenClasses.begin(), kTokenClasses.end() - 1, rows);
     return {elements, rows, static_cast<int>(found - kTokenClasses.begin())};
@@ -130,7 +169,7 @@ KernelPlan plan_kernel(const ir::Graph& graph, const Segment& segment, int index
                       .why = std::move(choice.why),
                       .sm_count = arch.sm_count};
   };
-  if (!is_anchored_by(graph, segment, Op::Matmul)) {
+  if (!multiplies(graph, segment)) {
     return plan_with(
         choose_rowwise_tile(graph, segment, size_class == Small, arch, options.rowwise_tile));
   }
@@ -138,10 +177,10 @@ KernelPlan plan_kernel(const ir::Graph& graph, const Segment& segment, int index
   KernelPlan kernel = plan_with(choose_matmul_tile(problem, arch, options));
   kernel.most_tokens = problem.most_tokens;
   if (const auto* const mma = std::get_if<MmaTile>(&kernel.tile)) {
-    kernel.resident_blocks = mma->blocks_per_sm;
-    kernel.shared_bytes = reserved_shared_bytes(*mma, problem, arch);
-    kernel.cluster = mma->split_k;
-    kernel.needs_sm90 = needs_sm90(*mma);
+    reserve(kernel, *mma, problem, arch);
+  } else if (const auto* const large = std::get_if<LargeTile>(&kernel.tile)) {
+    reserve(kernel, *large, problem, arch);
+    kernel.needs_wgmma = large->wgmma != 0;
   }
   return kernel;
 }
@@ -150,7 +189,7 @@ LaunchShape launch_shape(const ir::Graph& graph, const KernelPlan& kernel, const
   const std::int64_t blocks = work.elements == 0 && !kernel.segment->helper
                                   ? 0
                                   : std::visit(BlockCounter{graph, kernel, work}, kernel.tile);
-  if (blocks > std::numeric_limits<std::int32_t>::max()) {
+  if (blocks > kMostBlocks) {
     fail("{} would need {} thread blocks; a launch may have 2^31 - 1", kernel.name, blocks);
   }
   return {.blocks = static_cast<unsigned>(blocks),

@@ -27,6 +27,7 @@ struct KernelPlan {
   int shared_bytes = 0;     // of dynamic shared memory
   int cluster = 1;
   bool needs_sm90 = false;
+  bool needs_wgmma = false;
   std::int64_t most_tokens = 0;  // of a matmul
 };
 

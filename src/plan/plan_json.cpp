@@ -28,6 +28,7 @@ Json op_names(const ir::Graph& graph, const Segment& segment) {
   if (segment.helper) return Json::array({name_of(*segment.helper)});
   std::vector<ir::NodeId> ids = segment.computed;
   for (const ir::NodeId id : segment.anchors()) ids.insert(std::ranges::lower_bound(ids, id), id);
+  if (segment.decoded) ids.push_back(*segment.decoded);
   Json names = Json::array();
   for (const ir::NodeId id : ids) names.push_back(info(graph[id].op).name);
   return names;
@@ -38,14 +39,12 @@ Json op_names(const ir::Graph& graph, const Segment& segment) {
 std::string plan_to_json(const ir::Graph& graph, const std::vector<KernelPlan>& kernels,
                          const Architecture& arch, const Sizes& sizes,
                          std::size_t workspace_bytes) {
-  constexpr std::array<const char*, std::variant_size_v<Tile>> kStrategies{"rowwise", "simt",
-                                                                           "mma"};
   Json json{{"arch", arch.name}, {"workspace_bytes", workspace_bytes}, {"kernels", Json::array()}};
   for (const KernelPlan& kernel : kernels) {
     const LaunchShape launch = launch_shape(graph, kernel, work_of(graph, *kernel.segment, sizes));
     json["kernels"].push_back({{"name", kernel.name},
                                {"ops", op_names(graph, *kernel.segment)},
-                               {"strategy", kStrategies.at(kernel.tile.index())},
+                               {"strategy", strategy_name(kernel.tile)},
                                {"tile", tile_to_json(kernel.tile)},
                                {"why", kernel.why},
                                {"blocks", launch.blocks},

@@ -7,6 +7,8 @@
 #include <set>
 #include <tuple>
 
+#include "formats/formats.hpp"
+
 namespace qfuse::plan {
 namespace {
 
@@ -27,7 +29,7 @@ bool is_elementwise(Op op) {
 }
 bool is_sink(Op op) { return is_quantize(op) || op == Op::GlobalScale; }
 bool is_anchor(Op op) { return !is_elementwise(op) && !is_reduction(op); }
-bool stays_in_registers(Op op) { return !is_anchor(op) || op == Op::Matmul; }
+bool stays_in_registers(Op op) { return !is_anchor(op) || is_matmul(op); }
 bool streams(Op op) { return is_pointwise(op) || is_reduction(op) || is_sink(op); }
 
 // The operands that a node takes element by element.
@@ -45,6 +47,7 @@ std::vector<NodeId> memory_operands(const Graph& graph, const Node& node) {
   };
   add_number(node.global_scale);
   add_number(node.nested_offset);
+  add_number(node.bias);
   for (const NodeId id : node.operands) add_number(graph[id].global_scale);
   return operands;
 }
@@ -60,7 +63,8 @@ bool works_by_rows(const Node& anchor) {
 // The node whose table of offsets a kernel needs in order to compute this one.
 std::optional<NodeId> grouped_node(const Graph& graph, NodeId id) {
   if (graph[id].op == Op::Dequantize) id = graph[id].operands[0];
-  const bool needs_table = graph[id].offsets && graph[id].op != Op::GlobalScale;
+  const bool needs_table =
+      graph[id].offsets && graph[id].op != Op::GlobalScale && !is_matmul(graph[id].op);
   return needs_table ? std::optional(id) : std::nullopt;
 }
 
@@ -75,8 +79,14 @@ bool can_share_table(const Graph& graph, std::optional<NodeId> a, std::optional<
 
 // Such as the gate and up projections of a gated layer.
 bool are_twins(const Graph& graph, const Node& a, const Node& b) {
-  return a.op == b.op && a.operands[0] == b.operands[0] &&
-         graph[a.operands[1]].type == graph[b.operands[1]].type;
+  return a.op == b.op && a.operands[0] == b.operands[0] && a.offsets == b.offsets &&
+         a.convention == b.convention && graph[a.operands[1]].type == graph[b.operands[1]].type;
+}
+
+bool is_written_by_quantize(const Graph& graph, const Node& node) {
+  if (!node.leaves_global_scale || node.type.dtype != DType::BF16) return false;
+  const Node& source = graph[node.operands[0]];
+  return is_quantize(source.op) && info(*source.type.format).is_for_activations();
 }
 
 class Segmenter {
@@ -103,7 +113,10 @@ class Segmenter {
       if (!live[id] || graph_[id].op == Op::Input) continue;
       int ops = 1;
       for (const NodeId operand : streamed_operands(graph_[id])) ops += recomputed_ops[operand];
-      if (must_exist(id) || ops > kMaxRecomputedOps) {
+      if (fuse_ && is_written_by_quantize(graph_, graph_[id])) {
+        segment_of_[id] = segment_of_[graph_[id].operands[0]];
+        drafts_[segment_of_[id]].decoded = id;
+      } else if (must_exist(id) || ops > kMaxRecomputedOps) {
         place(id);
       } else {
         recomputed_ops[id] = ops;
@@ -122,6 +135,7 @@ class Segmenter {
     std::optional<NodeId> grouped{};
     bool by_rows = false;
     std::optional<NodeId> twin{};
+    std::optional<NodeId> decoded{};
   };
 
   // What a root needs, back to the inputs and to the roots before it.
@@ -177,7 +191,7 @@ class Segmenter {
     const bool follows =
         std::ranges::any_of(cone.leaves, [&](NodeId leaf) { return segment_of_[leaf] == index; });
     if (draft.shape != shape) return follows && is_elementwise(node.op) && is_per_row(shape, draft);
-    if (node.op == Op::Matmul) {
+    if (is_matmul(node.op)) {
       return draft.anchor && !draft.twin && are_twins(graph_, graph_[*draft.anchor], node);
     }
     if (is_anchor(node.op)) {
@@ -251,7 +265,9 @@ class Segmenter {
                       .computed = {draft.computed.begin(), draft.computed.end()},
                       .grouped = draft.grouped,
                       .by_rows = draft.by_rows,
-                      .twin = draft.twin};
+                      .twin = draft.twin,
+                      .decoded = draft.decoded};
+      if (draft.decoded) add_temporaries(*draft.decoded, result.temporaries);
       for (const NodeId root : draft.roots) {
         if (!in_memory_[root]) continue;
         if (stays_in_registers(graph_[root].op)) segment.stored.push_back(root);
@@ -273,6 +289,10 @@ class Segmenter {
 }  // namespace
 
 Segmentation segment_graph(const Graph& graph, bool fuse) { return Segmenter(graph, fuse).run(); }
+
+bool multiplies(const Graph& graph, const Segment& segment) {
+  return segment.anchor && is_matmul(graph[*segment.anchor].op);
+}
 
 bool is_anchored_by(const Graph& graph, const Segment& segment, Op op) {
   return segment.anchor && graph[*segment.anchor].op == op;

@@ -27,6 +27,7 @@ struct Segment {
   bool by_rows = false;                 // whether a row's threads work together
   std::optional<Helper> helper{};       // if set, the rest describes the segment that it serves
   std::optional<ir::NodeId> twin{};     // a second matmul of the anchor's x, by weights of its type
+  std::optional<ir::NodeId> decoded{};  // the anchor's result as a matmul reads it, stored as well
 
   std::vector<ir::NodeId> anchors() const {
     if (twin) return {*anchor, *twin};
@@ -41,6 +42,7 @@ struct Segmentation {
 
 Segmentation segment_graph(const ir::Graph& graph, bool fuse);
 
+bool multiplies(const ir::Graph& graph, const Segment& segment);
 bool is_anchored_by(const ir::Graph& graph, const Segment& segment, ir::Op op);
 
 }  // namespace qfuse::plan

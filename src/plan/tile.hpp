@@ -7,6 +7,7 @@
 #include <string_view>
 #include <variant>
 
+#include "matmul/large/tile.cuh"
 #include "matmul/mma_tile.cuh"
 #include "qfuse/options.hpp"
 #include "support/named.hpp"
@@ -37,15 +38,18 @@ struct SimtTile {
 
   constexpr int warps() const { return n / warp_rows; }
   constexpr int threads() const { return warps() * device::kWarpSize; }
+  constexpr int row_blocks(int all_rows) const { return device::ceil_div(all_rows, n); }
 };
 
+using device::LargeTile;
 using device::MmaTile;
 using device::MmaWeights;
-using Tile = std::variant<RowwiseTile, SimtTile, MmaTile>;
+using Tile = std::variant<RowwiseTile, SimtTile, MmaTile, LargeTile>;
 
 struct TileChoice {
   Tile tile;
   std::string why;
+  double clocks = 0;  // if a model chose it
 };
 
 template <class T>
@@ -79,6 +83,22 @@ constexpr std::array<TileField<MmaTile>, 13> fields_of(const MmaTile& /*tile*/) 
            {"prefetch_k", &MmaTile::prefetch_k},
            {"blocks_per_sm", &MmaTile::blocks_per_sm},
            {"tma", &MmaTile::tma}}};
+}
+
+constexpr std::array<TileField<LargeTile>, 13> fields_of(const LargeTile& /*tile*/) {
+  return {{{"m", &LargeTile::m},
+           {"n", &LargeTile::n},
+           {"k", &LargeTile::k},
+           {"step_k", &LargeTile::step_k},
+           {"warpgroups", &LargeTile::warpgroups},
+           {"stages", &LargeTile::stages},
+           {"weight_stages", &LargeTile::weight_stages},
+           {"panel_steps", &LargeTile::panel_steps},
+           {"split_k", &LargeTile::split_k},
+           {"multicast", &LargeTile::multicast},
+           {"prefetch_k", &LargeTile::prefetch_k},
+           {"blocks_per_sm", &LargeTile::blocks_per_sm},
+           {"tma", &LargeTile::tma}}};
 }
 
 // These follow from the format, and cannot be forced.

@@ -79,6 +79,8 @@ class Evaluator {
     Encoding encoding{*node.type.format, block_size(node.type)};
     if (encoding.format.layout != ScaleLayout::Linear) {
       encoding.places = swizzled_places(node);
+    } else if (graph_.has_many_global_scales(node)) {
+      encoding.places = ScalePlaces(ir::Graph::matrix_blocks(node));
     }
     if (node.global_scale) encoding.global_scales = tensor({*node.global_scale}).to_floats();
     return encoding;
@@ -93,13 +95,19 @@ class Evaluator {
     quantize(values, encoding_of(node), nested_offset, parts);
   }
 
-  std::vector<float> floats_of(NodeId id) {
+  // Of a stack of matrices, only those that `experts` has rows for need a usable global scale.
+  std::vector<float> floats_of(NodeId id, const ScalePlaces& experts = {}) {
     if (!graph_[id].type.format) return tensor({id}).to_floats();
     ReadParts parts;
     for (const Part part : parts_of(*graph_[id].type.format))
       parts[part] = tensor({id, part}).bytes();
     std::vector<float> values(element_count(shape_of(id)));
-    dequantize(parts, encoding_of(graph_[id]), values);
+    Encoding encoding = encoding_of(graph_[id]);
+    std::vector<float>& scales = encoding.global_scales;
+    for (std::size_t i = 0; i < scales.size() && scales.size() > 1; ++i) {
+      if (!experts.has_rows(i)) scales[i] = 1;
+    }
+    dequantize(parts, encoding, values);
     return values;
   }
 
@@ -152,6 +160,28 @@ class Evaluator {
     return results;
   }
 
+  std::vector<float> grouped_products(const Node& node) {
+    const std::vector<float> x = floats_of(node.operands[0]);
+    const std::vector<float> bias = node.bias ? floats_of(*node.bias) : std::vector<float>{};
+    const std::int64_t rows = shape_of(node.operands[0])[0];
+    const std::int64_t n = shape_of(node.operands[1])[1];
+    const std::int64_t k = shape_of(node.operands[1])[2];
+    ScalePlaces places(rows, 1);
+    places.split(tensor({*node.offsets}), nullptr, node.convention);
+    const std::vector<float> weights = floats_of(node.operands[1], places);
+    std::vector<float> products(rows * n);
+    for (const device::Group& group : places.groups()) {
+      const std::vector<float> part =
+          matmul(std::span(x).subspan(group.first_row * k, group.rows() * k),
+                 std::span(weights).subspan(group.index * n * k, n * k), k);
+      for (std::int64_t i = 0; i < std::ssize(part); ++i) {
+        products[group.first_row * n + i] =
+            node.bias ? part[i] + bias[group.index * n + i % n] : part[i];
+      }
+    }
+    return products;
+  }
+
   void evaluate(NodeId id) {
     const Node& node = graph_[id];
     const auto first_operand = [&] { return floats_of(node.operands[0]); };
@@ -168,6 +198,7 @@ class Evaluator {
       case Op::Matmul:
         return store(id, matmul(first_operand(), floats_of(node.operands[1]),
                                 shape_of(node.operands[1])[1]));
+      case Op::GroupedMatmul: return store(id, grouped_products(node));
       default:
         if (is_reduction(node.op)) return store(id, reduced(node));
         std::vector<const HostTensor*> operands;

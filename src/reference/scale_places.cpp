@@ -38,7 +38,7 @@ void ScalePlaces::split(const HostTensor& offsets, const HostTensor* output_offs
 }
 
 std::optional<ScalePlaces::Place> ScalePlaces::of_block(std::int64_t block) const {
-  if (groups_.empty()) return Place{block, 0};
+  if (groups_.empty()) return Place{block, static_cast<int>(block / matrix_blocks_)};
   const auto row = static_cast<int>(block / columns_);
   const auto group = std::ranges::upper_bound(groups_, row, {}, &device::Group::end_row);
   if (group == groups_.end()) return {};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <vector>
 
@@ -14,6 +15,9 @@ class ScalePlaces {
  public:
   // For linear scales.
   ScalePlaces() = default;
+
+  // For linear scales of several matrices, each of which is a group.
+  explicit ScalePlaces(std::int64_t matrix_blocks) : matrix_blocks_(matrix_blocks) {}
 
   // For swizzled scales.
   ScalePlaces(std::int64_t rows, std::int64_t columns);
@@ -31,7 +35,10 @@ class ScalePlaces {
   std::optional<Place> of_block(std::int64_t block) const;
   bool has_rows(std::size_t group) const { return groups_.empty() || groups_[group].rows() > 0; }
 
+  const std::vector<device::Group>& groups() const { return groups_; }
+
  private:
+  std::int64_t matrix_blocks_ = std::numeric_limits<std::int64_t>::max();
   std::int64_t columns_ = 1;
   std::vector<device::Group> groups_;
 };

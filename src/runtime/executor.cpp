@@ -73,6 +73,10 @@ const Executor::LoadedKernel& Executor::load(std::size_t segment, int size_class
   return kernels_.get({segment, size_class}, [&] {
     plan::KernelPlan kernel = planned_.plan_kernel(segment, size_class);
     const plan::Architecture& actual = device_.architecture();
+    if (kernel.needs_wgmma && !actual.has_wgmma()) {
+      fail("{} is planned for {}, with wgmma, which the {} lacks; leave the architecture out",
+           kernel.name, planned_.architecture.name, device_.name());
+    }
     if (kernel.shared_bytes > actual.shared_bytes_each(1) ||
         (kernel.needs_sm90 && actual.capability < plan::kFirstCapabilityWithClusters)) {
       fail(

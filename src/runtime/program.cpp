@@ -3,6 +3,7 @@
 #include "codegen/headers.hpp"
 #include "jit/cubins.hpp"
 #include "jit/nvrtc.hpp"
+#include "plan/operands.hpp"
 #include "runtime/executor.hpp"
 
 namespace qfuse {
@@ -52,7 +53,8 @@ struct Program::State {
 };
 
 Program::Program(const Fusion& fusion, const CompileOptions& options)
-    : state_(std::make_shared<State>(fusion.graph(), options)) {}
+    : state_(
+          std::make_shared<State>(plan::with_decoded_operands(fusion.graph(), options), options)) {}
 
 void Program::prepare(const Sizes& sizes) const {
   ir::check_sizes(state_->planned.graph, sizes);

@@ -42,10 +42,7 @@ TEST_CASE(
   const HostTensors inputs = problem.inputs(16);
   const Program program = compile(problem.fusion(DType::F32), {.matmul_tile = {{"split_k", 4}}});
   const HostTensor expected = program.run_from_host(inputs).at("y");
-  std::map<std::string, DeviceTensor> memory;
-  Tensors views;
-  for (const auto& [name, tensor] : inputs)
-    views.push_back(memory.emplace(name, tensor).first->second.named(name));
+  const Uploaded uploaded(inputs);
 
   std::array<testing::GraphStream, 2> streams;
   for (const bool replayed : {false, true}) {
@@ -54,7 +51,7 @@ TEST_CASE(
     for (int i = 0; i < 1000; ++i) results.emplace_back(DType::F32, Extents{16, 512});
     const auto enqueue = [&](int first, int step) {
       for (int i = first; i < 1000; i += step)
-        program.run(views, {results[i].named("y")}, streams.at(i % 2).get());
+        program.run(uploaded.views, {results[i].named("y")}, streams.at(i % 2).get());
     };
     if (replayed) {
       for (int i = 0; i < 2; ++i) streams.at(i).capture([&] { enqueue(i, 2); });
@@ -109,6 +106,20 @@ TEST_CASE("a matmul sees the weights that the kernel before it wrote, and repeat
   for (int i = 0; i < 100; ++i) CHECK_SAME(results[i].to_host(stream.get()), expected[i % 2]);
 }
 
+CUdeviceptr address_of_end(const Tensor& tensor, std::size_t bytes) {
+  return address_of(tensor.data) + byte_count(tensor.dtype, tensor.shape) - bytes;
+}
+
+// As much of a tensor's end as `like` holds.
+HostTensor end_of(const Tensor& tensor, HostTensor like) {
+  const runtime::DeviceScope scope(runtime::Device::get());
+  const std::size_t bytes = like.bytes().size();
+  runtime::check(
+      runtime::driver().MemcpyDtoH(like.bytes().data(), address_of_end(tensor, bytes), bytes),
+      "copying");
+  return like;
+}
+
 // Quantizes zeros that end in `last`, and checks the end of each output against `last` alone.
 void check_end_of_huge(Format format, std::int64_t leading, const HostTensor& last) {
   Shape shape = shape_of(last);
@@ -119,14 +130,12 @@ void check_end_of_huge(Format format, std::int64_t leading, const HostTensor& la
   f.output("restored", dequantize(q, DType::BF16));
   const Program program = compile(f);
   const runtime::DeviceScope scope(runtime::Device::get());
-  const auto end_of = [](const Tensor& tensor, std::size_t bytes) {
-    return address_of(tensor.data) + byte_count(tensor.dtype, tensor.shape) - bytes;
-  };
 
   const DeviceTensor input(DType::BF16, program.inputs({{"m", leading}})[0].shape);
-  runtime::check(runtime::driver().MemcpyHtoD(end_of(input.named("input"), last.bytes().size()),
-                                              last.bytes().data(), last.bytes().size()),
-                 "copying");
+  runtime::check(
+      runtime::driver().MemcpyHtoD(address_of_end(input.named("input"), last.bytes().size()),
+                                   last.bytes().data(), last.bytes().size()),
+      "copying");
   std::vector<DeviceTensor> memory;
   Tensors outputs;
   for (const TensorSpec& spec : program.outputs({{"m", leading}})) {
@@ -136,11 +145,7 @@ void check_end_of_huge(Format format, std::int64_t leading, const HostTensor& la
 
   const HostTensors expected = evaluate(f, {{"input", last}});
   for (const Tensor& output : outputs) {
-    HostTensor end = expected.at(output.name);
-    runtime::check(runtime::driver().MemcpyDtoH(
-                       end.bytes().data(), end_of(output, end.bytes().size()), end.bytes().size()),
-                   "copying");
-    CHECK_SAME(end, expected.at(output.name));
+    CHECK_SAME(end_of(output, expected.at(output.name)), expected.at(output.name));
   }
 }
 
@@ -150,6 +155,44 @@ TEST_CASE("the end of more than 2^31 elements is that end quantized alone") {
     INFO(name_of(format.kind));
     check_end_of_huge(format, 299'776, random_tensor(DType::BF16, {128, 7168}, 1));
   }
+}
+
+TEST_CASE("the last of more than 2^31 products are those of the last tokens alone") {
+  constexpr std::int64_t kTokens = 70'000;
+  const Problem problem{nf4(), DType::BF16, 32'770, 64};
+  const GroupedProblem grouped{problem, 2};
+  for (const bool is_grouped : {false, true}) {
+    HostTensors inputs = is_grouped ? grouped.inputs(4, {0, 0}) : problem.inputs(4);
+    const Fusion f = is_grouped ? grouped.fusion() : problem.fusion();
+    const HostTensor expected = evaluate(f, inputs).at("y");
+    HostTensor x(DType::BF16, {kTokens, problem.k});
+    std::ranges::copy(inputs["x"].bytes(), x.bytes().last(inputs["x"].bytes().size()).begin());
+    inputs["x"] = x;
+    if (is_grouped) inputs["offsets"] = ints({0, 777});
+    const Uploaded uploaded(inputs);
+    const DeviceTensor y(DType::BF16, {kTokens, problem.n});
+    compile(f).run(uploaded.views, {y.named("y")});
+    check_close(end_of(y.named("y"), expected), expected);
+  }
+}
+
+TEST_CASE("many tokens are right at the sizes of real layers, and repeat their bits") {
+  for (const auto& [problem, m] : {std::pair(Problem{nf4(), DType::BF16, 2880, 2880}, 2100),
+                                   {{nvfp4(), DType::F16, 1024, 4096}, 64},
+                                   {{qint4(), DType::BF16, 11008, 1024}, 200}}) {
+    const HostTensors inputs = problem.inputs(m);
+    problem.check_with(inputs);
+    const Program program = compile(problem.fusion());
+    const HostTensors first = program.run_from_host(inputs);
+    for (int i = 0; i < 20; ++i) CHECK_SAME(program.run_from_host(inputs), first);
+  }
+  // Long products, and nothing between the loads and wgmma that could hide an overwritten operand.
+  for (const std::optional<Format>& format : every_weight_format()) {
+    Problem{format, DType::BF16, 256, 4096}.check(
+        {256}, {.matmul_tile = {{"m", 128}, {"n", 128}, {"warpgroups", 2}, {"split_k", 1}}});
+  }
+  const GroupedProblem grouped{{qint4(), DType::BF16, 768, 1024}, 64, true};
+  for (const int m : {40, 1000, 9000}) grouped.check(m, random_offsets(m, 64, 1));
 }
 
 TEST_CASE("the large tiles give the CPU's bytes, for every family of formats") {

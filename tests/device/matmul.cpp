@@ -2,7 +2,6 @@
 #include <random>
 
 #include "formats/formats.hpp"
-#include "support/json.hpp"
 #include "support/matmuls.hpp"
 
 TEST_SUITE_BEGIN("matmul");
@@ -11,7 +10,7 @@ namespace qfuse::test {
 namespace {
 
 std::string strategy_of(const Problem& problem) {
-  return parse_json(compile(problem.fusion()).plan({{"m", 5}}))["kernels"][0]["strategy"];
+  return test::strategy_of(compile(problem.fusion()), 5);
 }
 
 TEST_CASE("any M, in every size class") {
@@ -50,8 +49,7 @@ TEST_CASE("every format is right for seeded shapes, tiles and strategies") {
   for (int round = 0; round < (is_emulated() ? 2 : 4); ++round) {
     int index = round;
     for (const std::optional<Format>& format : every_weight_format()) {
-      const int bits = format ? info(*format).bits : 16;
-      const int unit = std::max({32, 128 / bits, format ? row_multiple(*format) : 1});
+      const int unit = depth_unit(format);
       const Problem problem{format, ++index % 2 == 0 ? DType::BF16 : DType::F16,
                             20 + static_cast<int>(engine() % 150),
                             (1600 / unit + static_cast<int>(engine() % 16)) * std::int64_t{unit}};
@@ -63,7 +61,8 @@ TEST_CASE("every format is right for seeded shapes, tiles and strategies") {
                 {"panel_steps", among({1, 2, 3})}};
       }
       if (index % 3 == 0) tile["tma"] = 0;
-      problem.check({among({1, 3, 6, 13, 16, 29, 40})}, {.matmul_tile = tile});
+      problem.check({among({1, 3, 6, 13, 16, 29, 40})},
+                    {.matmul_strategy = "mma", .matmul_tile = tile});
     }
   }
 }

@@ -20,6 +20,7 @@ TEST_CASE("a gated pair is one kernel, with the bits of separate ones") {
   for (const auto& [problem, m] : {std::pair(Problem{nf4(), DType::BF16, 200, 1024}, 3),
                                    {{nvfp4(ScaleLayout::Swizzled), DType::F16, 20, 2048}, 16},
                                    {{qint4(32), DType::F16, 70, 416}, 33},
+                                   {{mxfp4(), DType::BF16, 33, 1536}, 70},
                                    {{std::nullopt, DType::BF16, 9, 1024}, 5},
                                    {{nvfp4(), DType::F32, 9, 64}, 2}}) {
     HostTensors inputs = problem.inputs(m);
@@ -66,10 +67,13 @@ TEST_CASE("an epilogue is right when a thread has many outputs, and when a clust
   HostTensors inputs = problem.inputs(29);
   inputs["bias"] = random_tensor(DType::F32, {250}, 1, 20);
   inputs["residual"] = random_tensor(DType::F32, {29, 250}, 2, 20);
-  for (const int split_k : {1, 2}) {
-    const TileOverrides tile{{"n", 128}, {"blocks_n", 2}, {"split_k", split_k}};
-    check_close(run_guarded(compile(f, {.matmul_tile = tile}), inputs).at("y"),
-                evaluate(f, inputs).at("y"));
+  for (const TileOverrides& tile : {TileOverrides{{"n", 128}, {"blocks_n", 2}, {"split_k", 1}},
+                                    {{"n", 128}, {"blocks_n", 2}, {"split_k", 2}},
+                                    {{"m", 128}, {"warpgroups", 1}, {"split_k", 2}}}) {
+    const char* const strategy = tile.contains("warpgroups") ? "mma-large" : "mma";
+    check_close(
+        run_guarded(compile(f, {.matmul_strategy = strategy, .matmul_tile = tile}), inputs).at("y"),
+        evaluate(f, inputs).at("y"));
   }
 }
 
@@ -83,8 +87,10 @@ TEST_CASE("x may have leading dimensions and strided rows, also rows that repeat
   const DeviceTensor packed(inputs["w.packed"]);
   const DeviceTensor scales(inputs["w.scales"]);
   const DeviceTensor y(DType::BF16, {2, 3, 24});
-  for (const CompileOptions& options :
-       {CompileOptions{}, {.matmul_tile = {{"tma", 0}}}, {.matmul_strategy = "simt"}}) {
+  for (const CompileOptions& options : {CompileOptions{},
+                                        {.matmul_tile = {{"tma", 0}}},
+                                        {.matmul_strategy = "simt"},
+                                        {.matmul_strategy = "mma-large"}}) {
     const Program program = compile(f, options);
     for (const std::int64_t stride : {200, 8, 0}) {
       inputs["x"] = HostTensor(DType::BF16, {2, 3, 192});

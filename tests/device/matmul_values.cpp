@@ -69,6 +69,21 @@ TEST_CASE("rounding does not add up over activations of one sign") {
   }
 }
 
+// The kernel for many tokens rounds each scaled weight.
+TEST_CASE("nor does it add up where weights are scaled before they are multiplied") {
+  int index = 0;
+  for (const Format format : {nf4(), nf4(128), nf4(4096), fp4(512), qint4(kWholeRow),
+                              with_float_zero_points(qint4()), with_float_zero_points(qint2())}) {
+    for (const DType dtype : {DType::BF16, DType::F16}) {
+      if (++index % 4 > 1 && is_emulated()) continue;
+      const Problem problem{format, dtype, is_emulated() ? 512 : 2048, is_emulated() ? 512 : 8192};
+      problem.check_with(problem.inputs(filled(dtype, {1, problem.k}, 1),
+                                        random_tensor(DType::F32, {problem.n, problem.k}, 1)),
+                         {.matmul_strategy = "mma-large"});
+    }
+  }
+}
+
 TEST_CASE("a NaN stays in its own token and its own weight row") {
   std::vector<float> x(std::size_t{3} * 384, 1);
   std::vector<float> weight(std::size_t{40} * 384, 1.5);
@@ -77,11 +92,13 @@ TEST_CASE("a NaN stays in its own token and its own weight row") {
        std::vector<std::optional<Format>>{nf4(), nvfp4(), mxfp4(), mxfp8(), qint4(),
                                           with_float_zero_points(qint2()), std::nullopt}) {
     const Problem problem{format, DType::BF16, 40, 384};
-    const std::vector<float> y = product(
-        problem,
-        problem.inputs(floats(DType::BF16, {3, 384}, x), floats(DType::F32, {40, 384}, weight)));
-    for (int i = 0; i < 3 * 40; ++i) {
-      CHECK((i / 40 == 1 || i % 40 == 5 ? std::isnan(y[i]) : std::abs(y[i] - 576) <= 4));
+    const HostTensors inputs =
+        problem.inputs(floats(DType::BF16, {3, 384}, x), floats(DType::F32, {40, 384}, weight));
+    for (const char* const strategy : {"mma", "mma-large"}) {
+      const std::vector<float> y = product(problem, inputs, {}, {.matmul_strategy = strategy});
+      for (int i = 0; i < 3 * 40; ++i) {
+        CHECK((i / 40 == 1 || i % 40 == 5 ? std::isnan(y[i]) : std::abs(y[i] - 576) <= 4));
+      }
     }
   }
 }
@@ -116,7 +133,7 @@ TEST_CASE("every scale byte, and every MXFP8 code, gives the CPU's product") {
           {{"w.packed", repeated({256, 32}, 0x71)},
            {"w.scales", by_row(4)},
            {"w.global_scale", floats(DType::F32, {1}, {1})}});
-    for (const int m : {1, 17}) {
+    for (const int m : {1, 17, 64}) {
       check(mxfp4(), dtype, m, {{"w.packed", repeated({256, 32}, 0x31)}, {"w.scales", by_row(2)}});
     }
     check(mxfp8(), dtype, 1, {{"w.packed", by_row(64)}, {"w.scales", repeated({256, 2}, 127)}});
@@ -158,11 +175,13 @@ TEST_CASE("a float zero point may lie far outside the codes") {
   const Format format = for_source(with_float_zero_points(qint4(64)), DType::F32);
   for (const DType dtype : {DType::BF16, DType::F16}) {
     for (const float reach : {0.3F, 20.0F, 1e7F}) {
-      Problem{format, dtype, 32, 256}.check_with(
-          HostTensors{{"x", random_tensor(dtype, {4, 256}, 1)},
-                      {"w.packed", random_tensor(DType::U8, {32, 128}, 2)},
-                      {"w.scales", random_tensor(DType::F32, {32, 4}, 3, 1 / reach)},
-                      {"w.zero_points", random_tensor(DType::F32, {32, 4}, 4, reach)}});
+      for (const int m : {4, 64}) {
+        Problem{format, dtype, 32, 256}.check_with(
+            HostTensors{{"x", random_tensor(dtype, {m, 256}, 1)},
+                        {"w.packed", random_tensor(DType::U8, {32, 128}, 2)},
+                        {"w.scales", random_tensor(DType::F32, {32, 4}, 3, 1 / reach)},
+                        {"w.zero_points", random_tensor(DType::F32, {32, 4}, 4, reach)}});
+      }
     }
   }
 }

@@ -27,13 +27,6 @@ struct RoundTrip {
   DeviceTensor y{DType::F32, {2, 64}};
 };
 
-void overwrite(const DeviceTensor& target, const HostTensor& source) {
-  runtime::check(runtime::driver().MemcpyHtoD(runtime::address_of(target.data()),
-                                              source.bytes().data(), source.bytes().size()),
-                 "copying");
-  runtime::check(runtime::driver().StreamSynchronize(nullptr), "copying");
-}
-
 TEST_CASE_FIXTURE(RoundTrip, "a replayed graph sees new inputs, and outlives its program") {
   GraphStream stream;
   const DeviceTensor scratch(DType::U8, {1024});

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "grid.hpp"
+#include "wgmma.hpp"
 
 namespace qfuse::emulator {
 namespace {
@@ -84,6 +85,7 @@ struct Thread {
   unsigned awaited_phase = 0;
   unsigned cluster_phase = 0;
   std::vector<Copy> copies;
+  std::deque<std::vector<Product>> products{1};  // by commit; the last is still open
 
   bool can_run() const { return !done && (awaited == nullptr || awaited->phase != awaited_phase); }
 };
@@ -114,7 +116,7 @@ class Cluster {
     for (unsigned i = 0; i < threads_.size(); ++i) {
       Thread& thread = threads_[i];
       thread.position = {static_cast<int>(i % grid.threads), first_block + i / grid.threads,
-                         grid.blocks};
+                         grid.blocks, static_cast<int>(i / grid.threads)};
       thread.warp = &warps_[i / kWarpSize];
       thread.block = &blocks[i / grid.threads];
       start_fiber(thread.context, stacks[i]);
@@ -264,6 +266,17 @@ void wait_for_phase(const void* barrier, unsigned parity) {
   SharedBarrier& shared = shared_barrier_at(barrier);
   if (shared.counts.phase % 2 == parity) running_cluster->wait(shared.counts, shared.counts.phase);
   land(shared.copies);
+}
+
+void start_product(const Product& product) { running->products.back().push_back(product); }
+void commit_products() { running->products.emplace_back(); }
+
+void finish_products(unsigned pending) {
+  for (auto& commits = running->products; commits.size() > pending + 1; commits.pop_front()) {
+    for (const Product& product : commits.front()) {
+      add_product(product, shared_memory(), running->position.thread % kWarpSize);
+    }
+  }
 }
 
 void report_fault(const char* what) {

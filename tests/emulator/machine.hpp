@@ -8,6 +8,7 @@ struct Position {
   int thread;
   unsigned block;
   unsigned blocks;
+  int rank;  // in its cluster
 };
 
 const Position& position();
@@ -35,6 +36,20 @@ void init_barrier(const void* barrier, unsigned arrivals);
 void arrive(const void* barrier, unsigned expected_bytes);
 void hand_copies_to(const void* barrier, bool counted);
 void wait_for_phase(const void* barrier, unsigned parity);
+
+// One thread's part of a wgmma. It is made only by the wait, which shows operands that changed.
+struct Product {
+  float* sums;
+  int columns;
+  bool is_bf16;
+  unsigned long long descriptor;
+  const unsigned* registers;  // the thread's own four of A
+  unsigned pairs[2][8]{};     // its two rows of A
+};
+
+void start_product(const Product& product);
+void commit_products();
+void finish_products(unsigned pending);
 
 [[noreturn]] void report_fault(const char* what);
 

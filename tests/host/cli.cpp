@@ -98,6 +98,13 @@ TEST_CASE_FIXTURE(Shell, "run takes a fusion file or the built-in matmul") {
                          {"bias", floats(DType::F16, {3}, {0, 1, 2})}};
   CHECK_SAME(convert({"run", "matmul"}, ones).at("y"),
              floats(DType::F16, {2, 3}, {128, 129, 130, 128, 129, 130}));
+
+  const HostTensors experts{{"x", filled(DType::F16, {2, 64}, 1)},
+                            {"weight", floats(DType::F32, {3, 1, 64}, std::vector(128, 2.0F))},
+                            {"bias", floats(DType::F16, {3, 1}, {5, 6, 7})},
+                            {"input_offsets", ints({0, 0, 1})}};
+  CHECK_SAME(convert({"run", "grouped-matmul"}, experts).at("y"),
+             floats(DType::F16, {2, 1}, {134, 7}));
 }
 
 TEST_CASE_FIXTURE(Shell, "run takes the flags of every format, and offsets by their name") {

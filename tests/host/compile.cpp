@@ -1,8 +1,11 @@
 // Every kernel family, through the real NVRTC.
+#include "../../examples/moe_layer.hpp"
 #include "jit/nvrtc.hpp"
 #include "support/checks.hpp"
 #include "support/families.hpp"
 #include "support/json.hpp"
+#include "support/matmuls.hpp"
+#include "testing/together.hpp"
 
 TEST_SUITE_BEGIN("compile");
 
@@ -31,8 +34,35 @@ TEST_CASE("every family compiles for every architecture, without a warning") {
     CHECK_NE(result.ptx.find(".target " + arch), std::string::npos);
     CHECK_NE(result.ptx.find("mma.sync.aligned.m16n8k16.row.col.f32.bf16"), std::string::npos);
     CHECK_NE(result.ptx.find("mma.sync.aligned.m16n8k16.row.col.f32.f16"), std::string::npos);
+    CHECK_EQ(result.ptx.find("wgmma.mma_async") != std::string::npos, arch == "sm_90a");
     CHECK_EQ(result.log.find("warning"), std::string::npos);
     check_no_spills(program, result.log);
+  }
+}
+
+// ptxas mentions it only as information, and the kernel then takes up to twice as long.
+TEST_CASE("no wgmma kernel is serialized, or indexes an array in local memory") {
+  std::vector<Fusion> fusions;
+  int index = 0;
+  for (const std::optional<Format>& format : every_weight_format()) {
+    constexpr std::array kTokens{64, 128, 256, 1024, 200};
+    const Problem problem{format, ++index % 2 == 0 ? DType::BF16 : DType::F16, 4096, 14336};
+    Fusion& f = fusions.emplace_back();
+    f.output("y",
+             problem.multiply(f, f.input("x", problem.dtype, {kTokens.at(index % 5), 14336}), "w"));
+  }
+  for (const int tokens : {1, 256, 4096})
+    fusions.push_back(MoeLayer{128, 8, 2048, 768}.fusion(tokens, 8 * tokens));
+  std::vector<std::string> logs(fusions.size());
+  testing::run_together(fusions.size(), [&](std::size_t i) {
+    const Program program = compile(fusions[i], {.arch = "sm_90a"});
+    const jit::Compilation result = jit::compile_with_nvrtc(program.generated_source(), "sm_90a");
+    logs[i] = result.log + (result.ptx.find(".local") != std::string::npos ? "local array" : "");
+  });
+  for (const std::string& log : logs) {
+    INFO(log);
+    CHECK_EQ(log.find("(C75"), std::string::npos);
+    CHECK_EQ(log.find("local array"), std::string::npos);
   }
 }
 

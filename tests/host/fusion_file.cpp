@@ -44,6 +44,17 @@ Fusion every_format_and_row_op() {
   return f;
 }
 
+Fusion experts_and_quantized_rows() {
+  Fusion f;
+  const Value ends = f.input("ends", DType::I32, {3});
+  const Quantized x = f.input("x", mxfp8(ScaleLayout::Swizzled), {"m", 64});
+  const Quantized w = f.input("w", nvfp4(), {3, 8, 64}, f.input("scales", DType::F32, {3}));
+  f.output("y", grouped_matmul(
+                    x, w, ends,
+                    {f.input("bias", DType::F16, {3, 8}), DType::F16, OffsetConvention::PyTorch}));
+  return f;
+}
+
 Fusion plain_weights_and_float_zero_points() {
   Fusion f;
   const Value x = f.input("x", DType::BF16, {"m", 128});
@@ -71,6 +82,9 @@ TEST_CASE("a stored file of version 1 keeps its meaning") {
   const Fusion weights =
       Fusion::from_json(read_file(QFUSE_SOURCE_DIR "/tests/stored/fusion_v1_weights.json"));
   CHECK_EQ(weights.to_string(), plain_weights_and_float_zero_points().to_string());
+  const Fusion experts =
+      Fusion::from_json(read_file(QFUSE_SOURCE_DIR "/tests/stored/fusion_v1_experts.json"));
+  CHECK_EQ(experts.to_string(), experts_and_quantized_rows().to_string());
 }
 
 TEST_CASE("a file written by hand takes the defaults") {

@@ -186,6 +186,29 @@ TEST_CASE("the reference's pointwise ops have their textbook values") {
   }
 }
 
+TEST_CASE("a grouped matmul, and a quantized x, are refused by cause") {
+  Fusion f;
+  const Value x = f.input("x", DType::BF16, {"m", 64});
+  const Value offsets = f.input("offsets", DType::I32, {4});
+  const Quantized w = f.input("w", nf4(), {4, 8, 64});
+  const Quantized one = f.input("one", nf4(), {8, 64});
+  CHECK(grouped_matmul(x, w, offsets).shape() == Shape{"m", 8});
+  CHECK_REFUSED(grouped_matmul(x, one, offsets), "[E, N, K]");
+  CHECK_REFUSED(matmul(x, w), "[N, K]");
+  CHECK_REFUSED(grouped_matmul(x, w, f.input("five", DType::I32, {5})), "5 groups");
+  CHECK_REFUSED(grouped_matmul(f.input("deep", DType::BF16, {2, 3, 64}), w, offsets), "[M, K]");
+  CHECK_REFUSED(grouped_matmul(x, w, offsets, {f.input("b", DType::F32, {8})}), "bias", "[4, 8]");
+  CHECK_REFUSED(matmul(quantize(x, qint4(64)), one), "int4", "nvfp4, mxfp4, mxfp8");
+
+  const Value scales = f.input("scales", DType::F32, {4});
+  const Quantized q = grouped_block_quantize(x, nvfp4(), offsets, {scales});
+  CHECK_EQ(grouped_matmul(q, w, offsets).dtype(), DType::BF16);
+  CHECK_REFUSED(matmul(q, one), "global scale for each group");
+  CHECK_REFUSED(grouped_matmul(q, w, offsets, {.convention = OffsetConvention::PyTorch}), "pytorch",
+                "starts");
+  CHECK_REFUSED(f.input("three", nvfp4(), {3, 8, 64}, scales), "f32[3]");
+}
+
 }  // namespace
 }  // namespace qfuse::test
 

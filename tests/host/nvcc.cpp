@@ -17,10 +17,14 @@ TEST_CASE("dumped source compiles with nvcc as it stands") {
   const std::filesystem::path source = folder.path() / "fusion.cu";
   const std::filesystem::path log = folder.path() / "log";
   write_file(source, compile(every_kernel_family(), {.arch = "sm_90a"}).source());
-  const int status = run_process(
-      {QFUSE_NVCC, "-arch=sm_90a", "-c", source, "-o", folder.path() / "fusion.o"}, {}, log);
-  CHECK_EQ(read_file(log), "");
-  CHECK_EQ(status, 0);
+  // For an object file, -arch would add code for plain sm_90, which has no wgmma.
+  for (const auto& [target, kind] :
+       {std::pair("-arch=sm_90a", "-cubin"), {"-gencode=arch=compute_90a,code=sm_90a", "-c"}}) {
+    const int status =
+        run_process({QFUSE_NVCC, target, kind, source, "-o", folder.path() / "out"}, {}, log);
+    CHECK_EQ(read_file(log), "");
+    CHECK_EQ(status, 0);
+  }
 }
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include <random>
+#include <set>
 
+#include "../../examples/moe_layer.hpp"
 #include "builtins/builtins.hpp"
 #include "plan/architecture.hpp"
 #include "support/json.hpp"
@@ -124,8 +126,12 @@ TEST_CASE("every seeded problem gets a tile that covers it and fits the GPU") {
       f.output("y", i % 2 == 0 ? first : first * problem.multiply(f, x, "up"));
       const Json kernel = kernels_of(f, {.arch = arch})[0];
       const Json& tile = kernel["tile"];
-      CHECK_GE(tile["blocks_n"].get<int>() * tile["n"].get<int>(), n);
-      CHECK_LE(tile["blocks_n"].get<int>(), n);
+      if (kernel["strategy"] == "mma") {
+        CHECK_GE(tile["blocks_n"].get<int>() * tile["n"].get<int>(), n);
+        CHECK_LE(tile["blocks_n"].get<int>(), n);
+      } else {
+        CHECK_EQ(kernel["strategy"], arch == std::string("sm_90a") ? "wgmma" : "mma-large");
+      }
       CHECK_LE(kernel["shared_bytes"].get<int>(),
                plan::architecture_named(arch).shared_bytes_each(1));
     }
@@ -136,7 +142,53 @@ TEST_CASE("all M of a size class share one kernel") {
   const Program program = compile(linear(4096, 4096), {.arch = "sm_90a"});
   CHECK_EQ(program.source({{"m", 9}}), program.source({{"m", 16}}));
   CHECK_NE(program.source({{"m", 16}}), program.source({{"m", 17}}));
-  CHECK_EQ(program.source({{"m", 65}}), program.source({{"m", 100'000}}));
+  CHECK_EQ(program.source({{"m", 97}}), program.source({{"m", 128}}));
+  std::set<std::string> kernels;
+  for (std::int64_t m = 1; m < 10'000'000; m += 1 + m / 16) {
+    kernels.insert(program.generated_source({{"m", m}}));
+  }
+  CHECK_LE(kernels.size(), 28);
+}
+
+TEST_CASE("many tokens go to wgmma on an H100, and to mma.sync elsewhere") {
+  const auto strategy = [](const CompileOptions& options, int m) {
+    return strategy_of(compile(linear(8192, 8192), options), m);
+  };
+  CHECK_EQ(strategy({.arch = "sm_90a"}, 32), "mma");
+  CHECK_EQ(strategy({.arch = "sm_90a"}, 64), "wgmma");
+  CHECK_EQ(strategy({.arch = "sm_103a"}, 512), "mma-large");
+  CHECK_EQ(strategy({.arch = "sm_90a", .matmul_tile = {{"warps_k", 4}}}, 512), "mma");
+  CHECK_EQ(strategy({.arch = "sm_90a", .matmul_tile = {{"m", 128}}}, 512), "wgmma");
+  CHECK_REFUSED(strategy({.arch = "sm_100a", .matmul_strategy = "wgmma"}, 64), "sm_90a");
+  CHECK_REFUSED(strategy({.arch = "sm_90a", .matmul_tile = {{"m", 264}}}, 64), "no wgmma tile");
+}
+
+TEST_CASE("every seeded grouped problem is one kernel that fits the GPU") {
+  std::mt19937 engine(2);
+  const std::vector<std::optional<Format>> formats = every_weight_format();
+  for (const char* const arch : {"sm_80", "sm_86", "sm_90a", "sm_103a"}) {
+    for (int i = 0; i < 100; ++i) {
+      const std::optional<Format> format = formats[engine() % formats.size()];
+      if (format && format->layout != ScaleLayout::Linear) continue;
+      const auto power = [&](int bits) { return std::int64_t{1} << engine() % (bits + 1); };
+      const Problem matrix{format, DType::BF16, 3 * power(12), power(5) * depth_unit(format)};
+      const GroupedProblem problem{matrix, power(12)};
+      const Json kernels = kernels_of(problem.fusion(), {.arch = arch}, {{"m", power(18)}});
+      CHECK_EQ(kernels.size(), 1);
+      CHECK_LE(kernels[0]["shared_bytes"].get<int>() + 8 * problem.experts,
+               plan::architecture_named(arch).shared_bytes_each(1));
+    }
+  }
+  const Fusion f = GroupedProblem{{nf4(), DType::BF16, 64, 64}, 4}.fusion();
+  CHECK_REFUSED(kernels_of(f, {.arch = "sm_90a", .matmul_strategy = "mma"}, {{"m", 4}}), "groups");
+  CHECK_REFUSED(kernels_of(f, {.arch = "sm_90a"}, {{"m", (1 << 30) + 1}}), "2^30");
+}
+
+TEST_CASE("a layer of experts is five kernels") {
+  const Json kernels = kernels_of(MoeLayer{128, 8, 2048, 768}.fusion(16, 128), {.arch = "sm_90a"});
+  std::vector<std::string> strategies;
+  for (const Json& kernel : kernels) strategies.push_back(kernel["strategy"]);
+  CHECK(strategies == std::vector<std::string>{"rowwise", "wgmma", "rowwise", "wgmma", "rowwise"});
 }
 
 TEST_CASE("the plan says why tensor cores are not used") {
@@ -167,7 +219,8 @@ TEST_CASE("a forced choice is taken, or refused with the reason") {
   CHECK_REFUSED(forcing({.matmul_tile = {{"split_k", 2}}}), "no mma tile", "sm_80", "split_k");
   CHECK_REFUSED(forcing({.matmul_tile = {{"depth", 2}}}), "unknown tile field 'depth'", "stages");
   CHECK_REFUSED(forcing({.matmul_strategy = "mma"}, DType::F32), "cannot be forced", "f32");
-  CHECK_REFUSED(forcing({.matmul_strategy = "fast"}), "'fast'", "mma, simt");
+  CHECK_REFUSED(forcing({.matmul_strategy = "fast"}), "'fast'",
+                "simt, mma, mma-large, wgmma, dequantize");
   const Fusion f = builtins::quantize(nf4(4096), {DType::BF16, {4096}}, {});
   CHECK_REFUSED(kernels_of(f, {.arch = "sm_80", .rowwise_tile = {{"warps", 1}}}), "warps = 1",
                 "whole block");

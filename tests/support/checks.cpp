@@ -5,6 +5,7 @@
 
 #include "formats/dtypes.hpp"
 #include "ir/binding.hpp"
+#include "runtime/device.hpp"
 #include "support/json.hpp"
 
 namespace qfuse::test {
@@ -164,6 +165,14 @@ HostTensors run_like_cpu(const Fusion& fusion, const HostTensors& inputs,
   HostTensors outputs = run_guarded(compile(fusion, options), inputs, sizes, fill);
   CHECK_SAME(outputs, evaluate(fusion, inputs, sizes));
   return outputs;
+}
+
+void overwrite(const DeviceTensor& target, const HostTensor& source) {
+  const runtime::DeviceScope scope(runtime::Device::get());
+  runtime::check(runtime::driver().MemcpyHtoD(runtime::address_of(target.data()),
+                                              source.bytes().data(), source.bytes().size()),
+                 "copying a tensor");
+  runtime::check(runtime::driver().StreamSynchronize(nullptr), "copying a tensor");
 }
 
 std::size_t kernel_count(const Program& program, const Sizes& sizes) {

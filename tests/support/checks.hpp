@@ -74,6 +74,19 @@ HostTensors run_like_cpu(const Fusion& fusion, const HostTensors& inputs,
                          const CompileOptions& options = {}, const Sizes& sizes = {},
                          int fill = 0xFF);
 
+struct Uploaded {
+  explicit Uploaded(const HostTensors& tensors) {
+    for (const auto& [name, tensor] : tensors) {
+      views.push_back(memory.emplace(name, tensor).first->second.named(name));
+    }
+  }
+
+  std::map<std::string, DeviceTensor> memory;
+  Tensors views;
+};
+
+void overwrite(const DeviceTensor& target, const HostTensor& source);
+
 std::size_t kernel_count(const Program& program, const Sizes& sizes = {});
 
 }  // namespace qfuse::test

@@ -46,6 +46,9 @@ inline Fusion every_kernel_family() {
   f.output("int4",
            matmul(f.input("odd", DType::F16, {8, 11008}), f.input("d", qint4(), {4096, 11008})));
   f.output("plain", matmul(hidden, f.input("e", DType::BF16, {1024, 4096})));
+  const Quantized stack = f.input("stack", nvfp4(), {128, 1536, 5120});
+  f.output("experts",
+           grouped_matmul(experts, stack, offsets, {f.input("biases", DType::BF16, {128, 1536})}));
   f.output("simt", matmul(f.input("floats", DType::F32, {4, 4128}), narrow));
   return f;
 }

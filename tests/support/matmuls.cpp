@@ -1,6 +1,8 @@
 #include "support/matmuls.hpp"
 
 #include "formats/formats.hpp"
+#include "formats/offsets.hpp"
+#include "support/json.hpp"
 
 namespace qfuse::test {
 
@@ -52,6 +54,67 @@ void Problem::check(const Extents& token_counts, const CompileOptions& options) 
     tensors["x"] = random_tensor(dtype, {m, k}, m);
     check_with(tensors, options);
   }
+}
+
+Fusion GroupedProblem::fusion() const {
+  Fusion f;
+  const Shape shape{experts, matrix.n, matrix.k};
+  std::optional<Value> scales;
+  if (matrix.format && info(*matrix.format).has_global_scale()) {
+    scales = f.input("scales", DType::F32, {experts});
+  }
+  const Factor weight = matrix.format ? Factor(f.input("w", *matrix.format, shape, scales))
+                                      : Factor(f.input("w", matrix.dtype, shape));
+  GroupedMatmulOptions options{.convention = convention};
+  if (has_bias) options.bias = f.input("bias", matrix.dtype, {experts, matrix.n});
+  const Value x = f.input("x", matrix.dtype, {"m", matrix.k});
+  const Value offsets =
+      f.input("offsets", DType::I32, {experts + info(convention).extra_entries()});
+  f.output("y", grouped_matmul(x, weight, offsets, options));
+  return f;
+}
+
+HostTensors GroupedProblem::inputs(std::int64_t m, const std::vector<std::int32_t>& offsets) const {
+  HostTensors given{{"source", random_tensor(DType::F32, {experts, matrix.n, matrix.k}, 7)}};
+  Fusion f;
+  const Value source = input_like(f, given, "source");
+  QuantizeOptions options;
+  if (matrix.format && info(*matrix.format).has_global_scale()) {
+    std::vector<float> scales(experts);
+    for (std::size_t i = 0; i < scales.size(); ++i)
+      scales[i] = 50.0F * static_cast<float>(1 + i % 7);
+    given["scales"] = floats(DType::F32, {experts}, scales);
+    options.global_scale = input_like(f, given, "scales");
+  }
+  if (matrix.format) {
+    f.output("w", quantize(source, for_source(*matrix.format, DType::BF16), options));
+  } else {
+    f.output("w", cast(source, matrix.dtype));
+  }
+  HostTensors tensors = evaluate(f, given);
+  if (options.global_scale) tensors["scales"] = given["scales"];
+  if (has_bias) tensors["bias"] = random_tensor(matrix.dtype, {experts, matrix.n}, 8, 10);
+  tensors["x"] = random_tensor(matrix.dtype, {m, matrix.k}, m);
+  tensors["offsets"] = ints(offsets);
+  return tensors;
+}
+
+void GroupedProblem::check(std::int64_t m, const std::vector<std::int32_t>& offsets,
+                           const CompileOptions& options) const {
+  INFO(fmt::format("{}, m = {}, n = {}, k = {}, {} experts, {} {} {}",
+                   matrix.format ? describe(*matrix.format) : "floats", m, matrix.n, matrix.k,
+                   experts, options.arch, options.matmul_strategy, options.matmul_tile));
+  const HostTensors tensors = inputs(m, offsets);
+  check_close(run_guarded(compile(fusion(), options), tensors, {{"m", m}}).at("y"),
+              evaluate(fusion(), tensors).at("y"));
+}
+
+int depth_unit(const std::optional<Format>& format) {
+  return format ? std::max({32, 128 / info(*format).bits, row_multiple(*format)}) : 32;
+}
+
+std::string strategy_of(const Program& program, std::int64_t m) {
+  return parse_json(program.plan({{"m", m}}))["kernels"].back()["strategy"];
 }
 
 std::vector<std::optional<Format>> every_weight_format() {

@@ -30,6 +30,26 @@ struct Problem {
   void check(const Extents& token_counts, const CompileOptions& options = {}) const;
 };
 
+// The same for grouped_matmul, with one such matrix for each expert.
+struct GroupedProblem {
+  Problem matrix;
+  std::int64_t experts;
+  bool has_bias = false;
+  OffsetConvention convention = OffsetConvention::Starts;
+
+  // x ["m", k], w, offsets, bias -> y. NVFP4 has a global scale for each expert.
+  Fusion fusion() const;
+
+  HostTensors inputs(std::int64_t m, const std::vector<std::int32_t>& offsets) const;
+  void check(std::int64_t m, const std::vector<std::int32_t>& offsets,
+             const CompileOptions& options = {}) const;
+};
+
+// The least K that tensor cores take in this format.
+int depth_unit(const std::optional<Format>& format);
+
+std::string strategy_of(const Program& program, std::int64_t m);
+
 // Every way in which a matmul decodes weights or finds their scales.
 std::vector<std::optional<Format>> every_weight_format();
 

@@ -34,11 +34,19 @@ void multiply_fragments(Array<float, 4>& sums, const Array<u32, 4>& a, u32 b0, u
   }
 }
 
+inline u16 high_half(u32 word) { return static_cast<u16>(word >> 16); }
+
 template <class Float>
 u32 fma_pair(u32 pair, u16 factor, u32 addend) {
   const auto half = [&](int i) {
     return fma_rn(Float::unpack(pair, i), Float::unpack(factor, 0), Float::unpack(addend, i));
   };
+  return Float::pack(half(0), half(1));
+}
+
+template <class Float>
+u32 multiply_pairs(u32 a, u32 b) {
+  const auto half = [&](int i) { return mul_rn(Float::unpack(a, i), Float::unpack(b, i)); };
   return Float::pack(half(0), half(1));
 }
 
@@ -52,9 +60,11 @@ inline u32 look_up_byte(const void* shared, u32 word, int index, u32 factor) {
 
 inline u32 mask_and_set(u32 word, u32 mask, u32 set) { return (word & mask) | set; }
 
-inline u32 pick_bytes(u32 word, u32 choice) {
+inline u32 pick_bytes(u32 low, u32 high, u32 choice) {
+  const u64 all = u64{high} << 32 | low;
   u32 picked = 0;
-  for (int i = 0; i < 4; ++i) picked |= (word >> 8 * (choice >> 4 * i & 3) & 0xFF) << 8 * i;
+  for (int i = 0; i < 4; ++i)
+    picked |= static_cast<u32>(all >> 8 * (choice >> 4 * i & 7) & 0xFF) << 8 * i;
   return picked;
 }
 

@@ -34,12 +34,16 @@ inline void init_barrier(Barrier& barrier, u32 arrivals) {
 }
 
 inline void publish_barriers() {}
-inline void arrive(Barrier& barrier) { emulator::arrive(&barrier, 0); }
+
+inline void arrive_if(bool wanted, Barrier& barrier) {
+  if (wanted) emulator::arrive(&barrier, 0);
+}
+
 inline void arrive_expecting(Barrier& barrier, u32 bytes) { emulator::arrive(&barrier, bytes); }
 
 inline void arrive_after_copies(Barrier& barrier) {
   emulator::hand_copies_to(&barrier, /*counted=*/false);
-  arrive(barrier);
+  arrive_if(true, barrier);
 }
 
 inline void wait_for_phase(Barrier& barrier, u32 parity) {
@@ -52,13 +56,14 @@ struct alignas(64) TensorMap {
 };
 
 inline void prefetch_map(const TensorMap& /*map*/) {}
-inline void prefetch_box(const TensorMap& /*map*/, int /*byte*/, int /*row*/, int /*line*/) {}
+inline void prefetch_box(const TensorMap& /*map*/, int /*byte*/, int /*row*/) {}
 
-template <bool Streamed>
-void copy_box(void* shared, const TensorMap& map, int byte, int row, int line, Barrier& barrier) {
+inline void copy_box_to(int rank, void* shared, const TensorMap& map, int byte, int row, int line,
+                        Barrier& barrier) {
   const emulator::TensorMap& tensor = map.fields;
   const auto first = static_cast<u32>(static_cast<u8*>(shared) - dynamic_shared_memory());
   if (first % kLineBytes != 0) emulator::report_fault("a misaligned box");
+  u8* const target = static_cast<u8*>(emulator::address_in_peer(dynamic_shared_memory(), rank));
   const Words<4> zeros{};
   for (u32 i = 0; i < tensor.box[1] * tensor.box[2] * kLineBytes; i += 16) {
     const u64 x = byte + i % kLineBytes;
@@ -68,10 +73,19 @@ void copy_box(void* shared, const TensorMap& map, int byte, int row, int line, B
     const void* source = &zeros;
     if (inside) source = tensor.data + x + y * tensor.strides[0] + z * tensor.strides[1];
     const u32 place = first + i;
-    copy_async_if<16>(true, dynamic_shared_memory() + (place ^ place / kLineBytes % 8 * 16),
-                      source);
+    copy_async_if<16>(true, target + (place ^ place / kLineBytes % 8 * 16), source);
   }
-  emulator::hand_copies_to(&barrier, /*counted=*/true);
+  emulator::hand_copies_to(emulator::address_in_peer(&barrier, rank), /*counted=*/true);
+}
+
+template <bool Streamed>
+void copy_box(void* shared, const TensorMap& map, int byte, int row, int line, Barrier& barrier) {
+  copy_box_to(emulator::position().rank, shared, map, byte, row, line, barrier);
+}
+
+template <int Blocks>
+void copy_box_to_cluster(void* shared, const TensorMap& map, int byte, int row, Barrier& barrier) {
+  for (int rank = 0; rank < Blocks; ++rank) copy_box_to(rank, shared, map, byte, row, 0, barrier);
 }
 
 inline void prefetch_to_l2(const void* global, u32 bytes) {
@@ -82,6 +96,10 @@ inline void prefetch_to_l2(const void* global, u32 bytes) {
 
 inline void arrive_at_cluster_barrier() { emulator::arrive_at_cluster(); }
 inline void wait_at_cluster_barrier() { emulator::wait_for_cluster(); }
+
+inline void arrive_at_peer_if(bool wanted, int rank, Barrier& barrier) {
+  if (wanted) emulator::arrive(emulator::address_in_peer(&barrier, rank), 0);
+}
 
 inline void send_to_peer(int rank, void* shared, Words<4> words, Barrier& barrier) {
   copy_async_if<16>(true, emulator::address_in_peer(shared, rank), &words);
