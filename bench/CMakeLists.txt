@@ -6,6 +6,6 @@ if(EXISTS "${PROJECT_SOURCE_DIR}/.git/logs/HEAD")
 endif()
 set_source_files_properties(report.cpp PROPERTIES COMPILE_DEFINITIONS QFUSE_COMMIT="${commit}")
 
-add_executable(qfuse-bench cublas.cpp errors.cpp floor.cpp fusions.cpp host_costs.cpp main.cpp
-                           measure.cpp report.cpp suites.cpp timing.cpp workloads.cpp)
+add_executable(qfuse-bench cublas.cpp errors.cpp experts.cpp floor.cpp fusions.cpp host_costs.cpp
+                           main.cpp measure.cpp report.cpp suites.cpp timing.cpp workloads.cpp)
 target_link_libraries(qfuse-bench PRIVATE qfuse_testing CLI11::CLI11)

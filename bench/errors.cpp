@@ -1,9 +1,11 @@
 #include "errors.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "builtins/builtins.hpp"
+#include "experts.hpp"
 #include "ir/binding.hpp"
 #include "layout/swizzle.cuh"
 #include "qfuse/reference.hpp"
@@ -18,6 +20,7 @@ constexpr std::int64_t kSampledBands = 8;
 struct Sampling {
   std::int64_t pieces;
   std::int64_t taken;
+  std::int64_t matrices = 1;
 
   HostTensors of(const HostTensors& tensors, const ir::Graph& small,
                  const std::vector<ir::Port>& ports) const {
@@ -32,7 +35,7 @@ struct Sampling {
   HostTensor of(const HostTensor& tensor, const TensorSpec& spec) const {
     HostTensor sampled(spec.dtype, spec.shape);
     // A value that the epilogue adds has a run for each token, like the result.
-    const std::int64_t count = spec.name == "y" || spec.name == "skip" ? spec.shape[0] : 1;
+    const std::int64_t count = spec.name == "y" || spec.name == "skip" ? spec.shape[0] : matrices;
     const std::size_t piece = tensor.bytes().size() / (count * pieces);
     for (std::int64_t i = 0; i < count * taken; ++i) {
       const std::int64_t from = i / taken * pieces + i % taken * (pieces - 1) / (taken - 1);
@@ -63,19 +66,20 @@ double whole_error(const Cell& cell, const HostTensors& inputs, HostTensors outp
 }  // namespace
 
 double error_of(const Cell& cell, const Workload& work, const HostTensors& outputs) {
+  if (is_layer_of_experts(cell)) return experts_error(cell, work.inputs, outputs.at("y"));
   Cell small = cell;
   Sampling sampling{};
   if (is_matmul(cell)) {
     small.n = kSampledWeightRows;
-    sampling = {cell.n, small.n};
+    sampling = {cell.n, small.n, std::max<std::int64_t>(cell.groups, 1)};
   } else {
     small.m = kSampledBands * device::kAtomRows;
     sampling = {cell.m / device::kAtomRows, kSampledBands};
   }
   const bool separable = cell.k % cell.format.block == 0 && !cell.format.nested &&
-                         cell.groups == 0 && cell.op != "computed-scale-quantize" &&
+                         cell.op != "computed-scale-quantize" &&
                          (is_matmul(cell) ? cell.format.layout == ScaleLayout::Linear
-                                          : cell.m % device::kAtomRows == 0);
+                                          : cell.groups == 0 && cell.m % device::kAtomRows == 0);
   if (!separable || sampling.pieces <= sampling.taken)
     return whole_error(cell, work.inputs, outputs);
   const Fusion fusion = fusion_of(small);
@@ -85,7 +89,12 @@ double error_of(const Cell& cell, const Workload& work, const HostTensors& outpu
 }
 
 double allowed_error(const Cell& cell) {
-  if (is_matmul(cell)) return cell.dtype == DType::BF16 ? 0.004 : 0.0006;
+  // A rounding error before the second quantize may change a code.
+  if (is_layer_of_experts(cell)) return cell.format.kind == FormatKind::NVFP4 ? 0.02 : 0.1;
+  if (is_matmul(cell)) {
+    const double of_one = cell.dtype == DType::BF16 ? 0.004 : 0.0006;
+    return cell.op == "matmul-gated" ? std::hypot(of_one, of_one) : of_one;
+  }
   if (cell.op.ends_with("dequantize")) return 0;
   // The last bit of an f32 reciprocal or an exponential may move a value over a threshold.
   const bool approximate =

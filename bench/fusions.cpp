@@ -1,5 +1,6 @@
 // The fusion that each op of the benchmark stands for.
 #include "builtins/builtins.hpp"
+#include "experts.hpp"
 #include "formats/formats.hpp"
 #include "qfuse/ops.hpp"
 #include "support/fail.hpp"
@@ -27,6 +28,11 @@ Value produce(Fusion& f, const Cell& cell) {
 
 Value layer(Fusion& f, const Cell& cell) {
   const Value x = f.input("x", cell.dtype, {cell.m, cell.k});
+  if (cell.op == "matmul-nvfp4-x") {
+    const Quantized q =
+        quantize(x, nvfp4(ScaleLayout::Swizzled), {f.input("global_scale", DType::F32, {1})});
+    return matmul(q, f.input("weight", cell.format, {cell.n, cell.k}), cell.dtype);
+  }
   if (!has_format(cell)) return matmul(x, f.input("weight", cell.dtype, {cell.n, cell.k}));
   const auto product = [&](const char* weight) {
     return matmul(x, f.input(weight, cell.format, {cell.n, cell.k}), DType::F32);
@@ -66,6 +72,7 @@ Fusion fused_case(const Cell& cell) {
 }  // namespace
 
 Fusion fusion_of(const Cell& cell) {
+  if (is_layer_of_experts(cell)) return experts_fusion(cell);
   const builtins::InputType rows{cell.dtype, {cell.m, cell.k}};
   std::optional<builtins::InputType> global_scale;
   if (info(cell.format).has_global_scale()) global_scale = {DType::F32, {1}};
@@ -78,6 +85,15 @@ Fusion fusion_of(const Cell& cell) {
   }
   if (cell.op == "matmul")
     return builtins::matmul(cell.format, {rows, {cell.n, cell.k}, {}, {}, {}});
+  if (cell.op == "grouped-matmul") {
+    if (global_scale) global_scale->shape = {cell.groups};
+    return builtins::matmul(cell.format, {rows,
+                                          {cell.groups, cell.n, cell.k},
+                                          {},
+                                          {},
+                                          global_scale,
+                                          builtins::InputType{DType::I32, {cell.groups}}});
+  }
   return fused_case(cell);
 }
 

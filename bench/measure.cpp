@@ -1,5 +1,7 @@
 #include "measure.hpp"
 
+#include <algorithm>
+
 #include "baselines.hpp"
 #include "errors.hpp"
 #include "formats/dtypes.hpp"
@@ -8,9 +10,23 @@
 #include "support/fail.hpp"
 
 namespace qfuse::bench {
+namespace {
+
+// Idle experts take memory too.
+int copies_of(const Workload& work, std::size_t workspace_bytes) {
+  constexpr std::size_t kMostBytes = std::size_t{20} << 30;
+  std::size_t bytes = workspace_bytes + 1;
+  for (const auto& [name, tensor] : work.inputs) {
+    if (!work.resident.contains(name)) bytes += tensor.bytes().size();
+  }
+  return static_cast<int>(std::clamp<std::size_t>(
+      kMostBytes / bytes, 1, copies_for(work.read_bytes + work.written_bytes)));
+}
+
+}  // namespace
 
 StagedWorkload::StagedWorkload(const Workload& work, std::size_t workspace_bytes)
-    : inputs_(copies_for(work.read_bytes + work.written_bytes)),
+    : inputs_(copies_of(work, workspace_bytes)),
       outputs_(inputs_.size()),
       workspaces_(inputs_.size()) {
   const auto stage = [&](const TensorSpec& spec, const HostTensor& contents,
@@ -42,11 +58,13 @@ Result measure_kernels(const Cell& cell, const Workload& work, const CompileOpti
   const StagedWorkload staged(work, program.workspace_bytes());
   const auto enqueue = [&](int copy, Stream stream) { staged.enqueue(program, copy, stream); };
   const int calls = calls_for(work.read_bytes + work.written_bytes, is_matmul(cell) ? cell.m : 0);
-  return {
-      .times = time_in_graph(staged.copies(), calls, enqueue),
-      .floor_us = floor_us(work.reads * work.read_bytes, work.written_bytes),
-      .cublas_us = is_matmul(cell) && cell.op != "matmul-gated" ? cublas_us(cell) : std::nullopt,
-      .error = error};
+  return {.times = time_in_graph(staged.copies(), calls, enqueue),
+          .floor_us = floor_us(work.reads * work.read_bytes, work.written_bytes),
+          .cublas_us = is_matmul(cell) && cell.groups == 0 && cell.op != "matmul-gated"
+                           ? cublas_us(cell)
+                           : std::nullopt,
+          .error = error,
+          .group_rows = work.group_rows};
 }
 
 }  // namespace qfuse::bench

@@ -25,6 +25,12 @@ std::string or_blank(const char* format, std::optional<double> value) {
   return value ? fmt::format(fmt::runtime(format), *value) : "";
 }
 
+double geometric_mean(const std::vector<double>& values) {
+  double logarithms = 0;
+  for (const double value : values) logarithms += std::log(value);
+  return std::exp(logarithms / static_cast<double>(values.size()));
+}
+
 }  // namespace
 
 Report::Report(const std::string& jsonl_path) {
@@ -41,11 +47,15 @@ void Report::add(const Cell& cell, const Result& result) {
   std::optional<double> share;
   if (result.floor_us && result.error) {
     share = 100 * *result.floor_us / result.times.median_us;
-    // Past 16 tokens, reading the weights is no longer a matmul's only cost.
-    shares_of_floor_[fmt::format("{} {}{} {}{}", cell.op, format_name(cell),
-                                 cell.format.nested ? " nested" : "", name_of(cell.dtype),
-                                 is_matmul(cell) && cell.m > 16 ? ", M > 16" : "")]
-        .push_back(*share);
+    const std::string name = fmt::format("{} {}{} {}", cell.op, format_name(cell),
+                                         cell.format.nested ? " nested" : "", name_of(cell.dtype));
+    // Past 16 tokens for a matrix, reading the weights is no longer a matmul's only cost.
+    if (!is_layer_of_experts(cell) &&
+        (!is_matmul(cell) || cell.m <= 16 * std::max<std::int64_t>(cell.groups, 1))) {
+      shares_of_floor_[name].push_back(*share);
+    } else if (result.cublas_us) {
+      speeds_[{name, cell.m}].push_back(*result.cublas_us / result.times.median_us);
+    }
   }
   Format shown = cell.format;
   shown.scale_dtype.reset();
@@ -62,12 +72,13 @@ void Report::add(const Cell& cell, const Result& result) {
                  {"n", or_null(cell.n)},
                  {"k", cell.k},
                  {"groups", or_null(cell.groups)},
+                 {"group_rows", result.group_rows},
                  {"block", has_format(cell) ? Json(cell.format.block) : Json()},
                  {"nested", cell.format.nested},
                  {"symmetric", cell.format.symmetric},
                  {"float_zero_points", cell.format.float_zero_points},
-                 {"scale_layout",
-                  name_of(cell.groups > 0 ? ScaleLayout::Grouped : cell.format.layout)},
+                 {"scale_layout", name_of(cell.groups > 0 && cell.n == 0 ? ScaleLayout::Grouped
+                                                                         : cell.format.layout)},
                  {"median_us", result.times.median_us},
                  {"p10_us", result.times.p10_us},
                  {"p90_us", result.times.p90_us},
@@ -82,11 +93,14 @@ void Report::add(const Cell& cell, const Result& result) {
 
 void Report::print_means() const {
   for (const auto& [name, shares] : shares_of_floor_) {
-    double logarithms = 0;
-    for (const double share : shares) logarithms += std::log(share);
     fmt::print("{}: {:.1f}% of the floor, the geometric mean of {} cells; the worst is {:.1f}%\n",
-               name, std::exp(logarithms / static_cast<double>(shares.size())), shares.size(),
-               std::ranges::min(shares));
+               name, geometric_mean(shares), shares.size(), std::ranges::min(shares));
+  }
+  for (const auto& [key, speeds] : speeds_) {
+    fmt::print(
+        "{}, M = {}: {:.2f} times cuBLAS' speed, the geometric mean of {} cells; the worst is "
+        "{:.2f}\n",
+        key.first, key.second, geometric_mean(speeds), speeds.size(), std::ranges::min(speeds));
   }
 }
 

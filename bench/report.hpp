@@ -18,6 +18,7 @@ class Report {
  private:
   std::ofstream jsonl_;
   std::map<std::string, std::vector<double>> shares_of_floor_;
+  std::map<std::pair<std::string, std::int64_t>, std::vector<double>> speeds_;  // by name and M
 };
 
 }  // namespace qfuse::bench

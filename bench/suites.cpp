@@ -65,6 +65,16 @@ std::vector<Suite> suites_with_targets() {
   }
   const Formats four_and_two_bits{nf4(), fp4(), qint4(), nvfp4(), mxfp4(), qint2()};
   suites.push_back({"matmul", four_and_two_bits, layers, {0}, {DType::BF16}, {1, 4, 8, 16, 32}});
+  const Formats four_bits{nf4(), qint4(), nvfp4()};
+  const std::vector bf16{DType::BF16};
+  // A cell that reaches the power limit would slow a lighter one after it.
+  for (const SizeList& tokens : {SizeList{64, 128, 256}, {1024}, {4096}}) {
+    suites.push_back({"matmul", four_bits, layers, {0}, bf16, tokens});
+  }
+  suites.push_back(
+      {"grouped-matmul", four_bits, {{1536, 2048}}, {128}, bf16, {64, 512, 2048, 8192}});
+  suites.push_back(
+      {"grouped-matmul", four_bits, {{8192, 5120}}, {16}, bf16, {64, 256, 1024, 8192}});
   suites.push_back({"matmul-bias-silu-residual", {nf4()}, layers, {0}, {DType::BF16}, {1, 16}});
   for (const char* const op : {"cold-compile", "warm-start", "host-launch"}) {
     suites.push_back({op, {nf4()}, {{4096, 4096}}, {0}, {DType::BF16}, {16}});
@@ -80,9 +90,15 @@ std::vector<Suite> all_suites() {
   for (const char* const op : {"gather-quantize", "grouped-dequantize", "group-scales"}) {
     suites.push_back({op, {nvfp4()}, {{8192, 5120}}, {128}});
   }
+  // The sizes of Qwen3-30B-A3B, and of Llama 4 Maverick.
+  suites.push_back(
+      {"moe-top8", {nvfp4()}, {{768, 2048}}, {128}, {DType::BF16}, {1, 16, 256, 4096}});
+  suites.push_back(
+      {"moe-top1", {nvfp4()}, {{8192, 5120}}, {128}, {DType::BF16}, {16, 1024, 16384}});
   Suite layers = *std::ranges::find(suites, "matmul-bias-silu-residual", &Suite::op);
   layers.tokens = {1, 4, 8, 16};
-  for (const char* const op : {"matmul-bias-silu", "matmul-gated", "matmul-unquantized"}) {
+  for (const char* const op :
+       {"matmul-bias-silu", "matmul-gated", "matmul-unquantized", "matmul-nvfp4-x"}) {
     layers.op = op;
     suites.push_back(layers);
   }
@@ -120,13 +136,12 @@ void add_cells(const Suite& suite, std::vector<Cell>& cells) {
   for (const DType dtype : suite.dtypes) {
     for (const Format format : suite.formats) {
       for (const auto& [rows, k] : suite.shapes) {
-        Cell cell{suite.op, for_source(format, dtype), dtype, rows, 0, k};
-        for (const std::int64_t m : suite.tokens) {
-          cells.push_back({cell.op, cell.format, dtype, m, rows, k});
-        }
-        for (const std::int64_t groups : suite.tokens.empty() ? suite.groups : SizeList{}) {
-          cell.groups = groups;
-          cells.push_back(cell);
+        for (const std::int64_t groups : suite.groups) {
+          const Cell cell{suite.op, for_source(format, dtype), dtype, rows, 0, k, groups};
+          if (suite.tokens.empty()) cells.push_back(cell);
+          for (const std::int64_t m : suite.tokens) {
+            cells.push_back({cell.op, cell.format, dtype, m, rows, k, groups});
+          }
         }
       }
     }

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <random>
 
+#include "experts.hpp"
+#include "formats/dispatch.hpp"
 #include "formats/dtypes.hpp"
 #include "formats/formats.hpp"
 #include "ir/binding.hpp"
@@ -41,7 +43,8 @@ std::pair<int, int> usual_bits(std::string_view name, Format format) {
 
 HostTensor random_input(const TensorSpec& spec, const Cell& cell, std::uint32_t seed) {
   if (spec.name.ends_with("global_scale")) {
-    return HostTensor::from_floats(DType::F32, spec.shape, std::array{kGlobalScale});
+    return HostTensor::from_floats(DType::F32, spec.shape,
+                                   std::vector(element_count(spec.shape), kGlobalScale));
   }
   if (spec.name == "input_offsets") {
     return HostTensor::from_ints(testing::random_offsets(cell.m, cell.groups, seed));
@@ -60,31 +63,48 @@ HostTensor random_input(const TensorSpec& spec, const Cell& cell, std::uint32_t 
   return tensor;
 }
 
-// Of grouped scales, only the atoms that groups use are written, and only the live bytes read.
+std::vector<std::int64_t> group_sizes(const Cell& cell, const Workload& work) {
+  const bool is_layer = is_layer_of_experts(cell);
+  const std::int64_t rows = is_layer ? work.inputs.at("tokens").shape()[0] : cell.m;
+  const auto starts =
+      elements_of<std::int32_t>(work.inputs.at(is_layer ? "offsets" : "input_offsets").bytes());
+  std::vector<std::int64_t> sizes(starts.size());
+  for (std::size_t i = 0; i < starts.size(); ++i) {
+    sizes[i] = (i + 1 < starts.size() ? starts[i + 1] : rows) - starts[i];
+  }
+  return sizes;
+}
+
+// Only the weights of experts in use are read. Of grouped scales, only the atoms that groups use
+// are written, and only the live bytes read.
 std::size_t moved_bytes(const TensorSpec& spec, const Cell& cell, const Workload& work) {
   if (work.resident.contains(spec.name)) return 0;
+  if (cell.groups > 0 && cell.n > 0) {
+    const std::size_t idle = std::ranges::count(work.group_rows, 0);
+    return byte_count(spec.dtype, spec.shape) / cell.groups * (cell.groups - idle);
+  }
   if (cell.groups == 0 || spec.name != "scales") return byte_count(spec.dtype, spec.shape);
   if (work.inputs.contains("scales")) return cell.m * spec.shape[1];
-  const auto* const starts =
-      reinterpret_cast<const std::int32_t*>(work.inputs.at("input_offsets").bytes().data());
   std::int64_t rows = 0;
-  for (std::int64_t i = 0; i < cell.groups; ++i) {
-    rows += device::round_up((i + 1 < cell.groups ? starts[i + 1] : cell.m) - starts[i],
-                             device::kAtomRows);
-  }
+  for (const std::int64_t size : work.group_rows) rows += device::round_up(size, device::kAtomRows);
   return rows * spec.shape[1];
 }
 
 }  // namespace
 
 Workload workload_of(const Cell& cell) {
-  Workload work{fusion_of(cell),
-                {},
-                {"global_scale", "weight.global_scale", "input_offsets", "bias", "norm_weight"}};
-  if (is_matmul(cell)) work.resident.insert({"x", "y", "skip", "up.global_scale"});
+  Workload work{fusion_of(cell), {}, {"input_offsets", "bias", "norm_weight"}};
+  if (is_layer_of_experts(cell)) work.inputs = random_routing(cell);
+  for (const auto& [name, tensor] : work.inputs) work.resident.insert(name);
+  if (cell.n > 0) work.resident.insert({"x", "y", "skip", "shares"});
   const ir::Graph& graph = work.fusion.graph();
   for (const TensorSpec& spec : ir::specs_of(graph, graph.input_ports(), {})) {
+    if (spec.name.ends_with("global_scale")) work.resident.insert(spec.name);
+    if (work.inputs.contains(spec.name)) continue;
     work.inputs.emplace(spec.name, random_input(spec, cell, work.inputs.size()));
+  }
+  if (cell.groups > 0) work.group_rows = group_sizes(cell, work);
+  for (const TensorSpec& spec : ir::specs_of(graph, graph.input_ports(), {})) {
     work.read_bytes += moved_bytes(spec, cell, work);
   }
   for (const TensorSpec& spec : ir::specs_of(graph, graph.output_ports(), {})) {

@@ -14,6 +14,7 @@ struct Workload {
   std::set<std::string> resident;  // small tensors that all calls share; the others rotate
   std::size_t read_bytes = 0;      // what the floor must move
   std::size_t written_bytes = 0;
+  std::vector<std::int64_t> group_rows{};
   int reads = 1;  // how often the floor reads its input
 };
 

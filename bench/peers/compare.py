@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 HERE = Path(__file__).resolve().parent
+SELECTION = ("--format", "-m", "-n", "-k", "--groups")
 
 
 class Peer(NamedTuple):
     module: str
     formats: tuple[str, ...]
+    takes_experts: bool = False
 
 
 PEERS = {
@@ -24,6 +26,9 @@ PEERS = {
     "humming": Peer("humming", ("int4", "int2", "nvfp4", "mxfp4")),
     "gemlite": Peer("gemlite", ("int4", "int2")),
     "pytorch": Peer("torch", ("int4",)),
+    "pytorch-bf16": Peer(
+        "torch", ("nf4", "fp4", "int4", "int2", "nvfp4", "mxfp4"), takes_experts=True
+    ),
 }
 
 
@@ -41,10 +46,11 @@ def parse_flags() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--bench", type=Path, default=HERE.parents[1] / "build/bin/qfuse-bench")
     parser.add_argument("--peer", nargs="+", choices=PEERS, default=list(PEERS))
-    parser.add_argument("--format", default="nf4,fp4,int4,int2,nvfp4,mxfp4")
-    parser.add_argument("-m", default="1,4,8,16,32", help="tokens")
-    parser.add_argument("-n", help="weight rows, in pairs with -k; by default qfuse-bench's")
-    parser.add_argument("-k")
+    parser.add_argument(
+        "--op", choices=("matmul", "grouped-matmul", "moe-top8", "moe-top1"), default="matmul"
+    )
+    for flag in SELECTION:
+        parser.add_argument(flag, help="as for qfuse-bench")
     parser.add_argument("--jsonl", type=Path, help="write every time to this file")
     return parser.parse_args()
 
@@ -58,20 +64,20 @@ def times_of(lines: list[dict[str, Any]]) -> Times:
 
 
 def time_qfuse(flags: argparse.Namespace, results: Path) -> None:
-    command = [flags.bench, "--op", "matmul", "--format", flags.format, "-m", flags.m]
-    for name in ("n", "k"):
-        if getattr(flags, name):
-            command += [f"-{name}", getattr(flags, name)]
+    command = [flags.bench, "--op", flags.op]
+    for flag in SELECTION:
+        if value := getattr(flags, flag.lstrip("-")):
+            command += [flag, value]
     if subprocess.run([*command, "--jsonl", results], stdout=subprocess.DEVNULL).returncode != 0:
         raise SystemExit("qfuse-bench failed")
 
 
-def time_peer(peer: str, cells: list[Cell], results: Path) -> bool:
+def time_peer(peer: str, cells: list[dict[str, Any]], results: Path) -> bool:
     """The cells that it finished count, even if it then fails."""
     results.touch()
     worker = subprocess.run(
         [sys.executable, HERE / "worker.py", peer, results],
-        input=json.dumps([cell._asdict() for cell in cells]).encode(),
+        input=json.dumps(cells).encode(),
         stdout=sys.stderr,
     )
     return worker.returncode == 0
@@ -100,9 +106,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         time_qfuse(flags, Path(folder, "qfuse"))
         lines = [{**line, "peer": "qfuse"} for line in read_lines(Path(folder, "qfuse"))]
-        ours = times_of(lines)
+        all_cells = list(lines)
         for peer in flags.peer:
-            cells = [cell for cell in ours if cell.format in PEERS[peer].formats]
+            if PEERS[peer].takes_experts != (flags.op != "matmul"):
+                continue
+            cells = [cell for cell in all_cells if cell["format"] in PEERS[peer].formats]
             if importlib.util.find_spec(PEERS[peer].module) is None:
                 print(f"{peer} is not installed", file=sys.stderr)
             elif cells:
@@ -111,7 +119,7 @@ def main() -> None:
                 measured = read_lines(Path(folder, peer))
                 peers[peer] = times_of(measured)
                 lines += measured
-    print_table(ours, peers)
+    print_table(times_of(all_cells), peers)
     if flags.jsonl:
         flags.jsonl.write_text("".join(f"{json.dumps(line)}\n" for line in lines), encoding="utf-8")
     if failed:
