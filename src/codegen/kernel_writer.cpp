@@ -36,6 +36,10 @@ std::string float_literal(float value) {
   return digits + (digits.find_first_of(".e") == std::string::npos ? ".0F" : "F");
 }
 
+std::string config_constant(std::string_view name, std::int64_t value) {
+  return fmt::format("  static constexpr int {} = {};\n", name, value);
+}
+
 bool KernelWriter::computes(ir::NodeId id) const {
   return std::ranges::binary_search(segment().computed, id);
 }

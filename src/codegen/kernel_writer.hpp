@@ -61,6 +61,7 @@ class KernelWriter {
 };
 
 std::string float_literal(float value);
+std::string config_constant(std::string_view name, std::int64_t value);
 
 KernelSource generate(KernelWriter& writer, const plan::RowwiseTile& tile);
 KernelSource generate(KernelWriter& writer, const plan::SimtTile& tile);

@@ -9,10 +9,6 @@ namespace {
 
 using ir::NodeId;
 
-std::string constant(std::string_view name, std::int64_t value) {
-  return fmt::format("  static constexpr int {} = {};\n", name, value);
-}
-
 class Operands {
  public:
   explicit Operands(KernelWriter& writer)
@@ -25,8 +21,8 @@ class Operands {
         writer_(writer) {}
 
   std::string sizes() const {
-    return constant("kThreads", threads_of(writer_.plan().tile)) + constant("kGroups", groups) +
-           constant("kN", n) + constant("kK", k);
+    return config_constant("kThreads", threads_of(writer_.plan().tile)) +
+           config_constant("kGroups", groups) + config_constant("kN", n) + config_constant("kK", k);
   }
 
   std::string x_and_gap() const {
@@ -153,8 +149,9 @@ KernelSource generate(KernelWriter& writer, const plan::SimtTile& tile) {
   body += declare_epilogue(writer);
   body += fmt::format("  SimtMatmul<Config>::run({}, matrices, schedule, epilogue);\n",
                       operands.x_and_gap());
-  return writer.finish(operands.sizes() + constant("kTokens", tile.m) +
-                           constant("kWarps", tile.warps()) + constant("kWarpRows", tile.warp_rows),
+  return writer.finish(operands.sizes() + config_constant("kTokens", tile.m) +
+                           config_constant("kWarps", tile.warps()) +
+                           config_constant("kWarpRows", tile.warp_rows),
                        body);
 }
 

@@ -204,15 +204,12 @@ std::string streaming_body(KernelWriter& writer, int chunk) {
 KernelSource generate(KernelWriter& writer, const plan::RowwiseTile& tile) {
   const plan::Segment& segment = writer.segment();
   std::string config;
-  const auto add_constant = [&](std::string_view name, std::int64_t value) {
-    config += fmt::format("  static constexpr int {} = {};\n", name, value);
-  };
-  add_constant("kThreads", tile.threads());
-  add_constant("kChunkSize", tile.k);
-  add_constant("kChunks", tile.m);
+  config += config_constant("kThreads", tile.threads());
+  config += config_constant("kChunkSize", tile.k);
+  config += config_constant("kChunks", tile.m);
   if (tile.row_threads > 0) {
-    add_constant("kColumns", segment.shape.back().constant);
-    add_constant("kRowThreads", tile.row_threads);
+    config += config_constant("kColumns", segment.shape.back().constant);
+    config += config_constant("kRowThreads", tile.row_threads);
   } else {
     const auto is_multiple = [&](const Dim& dim) {
       return dim.is_fixed() && dim.constant % tile.k == 0;

@@ -121,11 +121,11 @@ void Graph::shape_of(Buffer buffer, const Sizes& sizes, Extents& shape) const {
 
 bool Graph::takes_row_stride(NodeId id) const {
   const Node& node = nodes_[id];
-  const auto has_it_as_weight = [&](const Node& user) {
+  const auto needs_it_dense = [&](const Node& user) {
     return is_matmul(user.op) && (user.operands[1] == id || user.bias == id);
   };
   return node.op == Op::Input && is_float(node.type.dtype) && node.type.shape.size() >= 2 &&
-         std::ranges::none_of(nodes_, has_it_as_weight);
+         std::ranges::none_of(nodes_, needs_it_dense);
 }
 
 NodeId Graph::base_of(NodeId id) const {

@@ -21,6 +21,7 @@ struct Architecture {
   RowwiseTile nest_tile;
   bool measured;  // whether the tiles were timed on this GPU
 
+  bool has_clusters() const { return capability >= 90; }  // and dependent launch
   bool has_wgmma() const { return capability == 90; }
 
   // The driver keeps 1 KB for each thread block.
@@ -28,7 +29,6 @@ struct Architecture {
 };
 
 constexpr int kOldestCapability = 80;
-constexpr int kFirstCapabilityWithClusters = 90;  // and with dependent launch
 
 // Takes "sm_90" for "sm_90a".
 const Architecture& architecture_named(std::string_view name);

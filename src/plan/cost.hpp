@@ -14,6 +14,10 @@ inline int usable_sms(int cluster, const Architecture& arch) {
   return arch.sm_count * 10 / 11 - (is_power_of_two(cluster) ? 0 : 3 * (cluster - 1));
 }
 
+inline double scale_bytes_per_weight(const MmaWeights& weights) {
+  return 1.0 * (weights.scale_bytes + weights.zero_point_bytes) / weights.column_k;
+}
+
 // Limits that are close to one another do not overlap fully.
 inline double soft_maximum(std::initializer_list<double> limits) {
   double cubes = 0;

@@ -69,9 +69,7 @@ double modelled_clocks(const LargeTile& tile, const MatmulProblem& problem,
       std::lerp(rounds, waves, kRegainedShareOfIdleness) * together * steps * tile.step_k;
 
   const MmaWeights& weights = tile.weights;
-  const double weight_bytes =
-      weights.bits / 8.0 +
-      1.0 * (weights.scale_bytes + weights.zero_point_bytes) / weights.column_k;
+  const double weight_bytes = weights.bits / 8.0 + scale_bytes_per_weight(weights);
   const double matrices = weights.count * token_blocks(problem, kTokenClasses.back());
   const double reading =
       matrices * problem.n * problem.k * weight_bytes / arch.sm_count / arch.memory_bytes_per_clock;

@@ -21,7 +21,7 @@ class Lister : TileLister<LargeTile> {
   using TileLister::TileLister;
 
   std::vector<LargeTile> list(bool wgmma) {
-    const bool has_clusters = arch_.capability >= kFirstCapabilityWithClusters;
+    const bool has_clusters = arch_.has_clusters();
     tiles_[0].wgmma = wgmma ? 1 : 0;
     const int most_cluster = has_clusters ? 8 : 1;
     vary(&LargeTile::tma, tiles_[0].wgmma, has_clusters ? 1 : 0,

@@ -20,8 +20,6 @@ constexpr std::array<StrategyInfo, 5> kStrategies{{{Strategy::Simt, "simt"},
                                                    {Strategy::Wgmma, "wgmma"},
                                                    {Strategy::Dequantize, "dequantize"}}};
 
-constexpr int kMostFewTokens = 32;
-
 std::optional<std::string> why_not_tensor_cores(const MatmulProblem& problem) {
   if (problem.activation == DType::F32) return "tensor cores take bf16 or f16 activations, not f32";
   if (!problem.format && problem.weight_dtype != problem.activation) {
@@ -71,7 +69,7 @@ std::optional<std::string> obstacle_to(Strategy strategy, const MatmulProblem& p
   if (strategy == Strategy::Wgmma && !arch.has_wgmma()) {
     return fmt::format("it needs sm_90a, not {}", arch.name);
   }
-  return strategy == Strategy::Simt ? std::nullopt : why_not_tensor_cores(problem);
+  return why_not_tensor_cores(problem);
 }
 
 template <class Tile>
@@ -105,8 +103,6 @@ bool takes_mma(const MatmulProblem& problem, const Architecture& arch,
 
 Strategy usual_strategy(const MatmulProblem& problem, const Architecture& arch,
                         const TileOverrides& forced) {
-  // On an H100, simt wins only up to about 256 x 256, and there by at most 0.3 us.
-  if (why_not_tensor_cores(problem)) return Strategy::Simt;
   if (takes_mma(problem, arch, forced)) return Strategy::Mma;
   return arch.has_wgmma() ? Strategy::Wgmma : Strategy::MmaLarge;
 }
@@ -135,13 +131,16 @@ TileChoice choose_matmul_tile(const MatmulProblem& problem, const Architecture& 
   const TileOverrides& fields = options.matmul_tile;
   std::optional<Strategy> forced = forced_strategy(options);
   if (forced == Strategy::Dequantize) forced.reset();  // the weights are floats by now
+  if (forced == Strategy::Simt) return simt_tile(problem, arch, "forced", fields);
+  if (forced) {
+    if (const std::optional<std::string> obstacle = obstacle_to(*forced, problem, arch)) {
+      fail("matmul: the strategy {} cannot be forced: {}", name_of(*forced), *obstacle);
+    }
+  } else if (const std::optional<std::string> obstacle = why_not_tensor_cores(problem)) {
+    // On an H100, simt otherwise wins only up to about 256 x 256, and there by at most 0.3 us.
+    return simt_tile(problem, arch, *obstacle, fields);
+  }
   const Strategy strategy = forced ? *forced : usual_strategy(problem, arch, fields);
-  if (const std::optional<std::string> obstacle = obstacle_to(strategy, problem, arch)) {
-    fail("matmul: the strategy {} cannot be forced: {}", name_of(strategy), *obstacle);
-  }
-  if (strategy == Strategy::Simt) {
-    return simt_tile(problem, arch, forced ? "forced" : *why_not_tensor_cores(problem), fields);
-  }
   if (strategy == Strategy::Mma) return choose_mma_tile(problem, arch, fields);
   return choose_large_tile(problem, arch, strategy == Strategy::Wgmma, fields);
 }

@@ -72,8 +72,7 @@ double modelled_clocks(const MmaTile& tile, const MatmulProblem& problem,
   const int first_steps = std::min(tile.stages, steps);
   const double depth = std::min(steps * tile.k, problem.k);
   const MmaWeights& weights = tile.weights;
-  const double scale_bytes =
-      1.0 * (weights.scale_bytes + weights.zero_point_bytes) / weights.column_k;
+  const double scale_bytes = scale_bytes_per_weight(weights);
   const double weight_bytes =
       depth * weights.count * problem.n / tile.blocks_n * (weights.bits / 8.0 + scale_bytes);
   const double stage = multiply_stage_clocks(tile);

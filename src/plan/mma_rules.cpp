@@ -13,10 +13,6 @@ namespace {
 using device::kLeastSpanK;
 using device::kLineK;
 
-bool has_clusters(const Architecture& arch) {
-  return arch.capability >= kFirstCapabilityWithClusters;
-}
-
 bool allows_split(const MmaTile& tile, const MatmulProblem& problem) {
   const std::int64_t last_k = std::int64_t{tile.split_k - 1} * tile.steps(problem.k) * tile.k;
   return is_power_of_two(tile.split_k) && tile.n % (4 * tile.split_k) == 0 && last_k < problem.k;
@@ -57,7 +53,7 @@ bool allows_span(const MmaTile& tile, const MatmulProblem& problem, int scale_k)
 }
 
 bool allows_tma(const MatmulProblem& problem, const Architecture& arch) {
-  return has_clusters(arch) && problem.k % kLineK == 0;
+  return arch.has_clusters() && problem.k % kLineK == 0;
 }
 
 bool needs_sm90(const MmaTile& tile) {
@@ -71,7 +67,7 @@ bool is_legal(const MmaTile& tile, const MatmulProblem& problem, const Architect
   return covers && (tile.m == 4 || tile.m % device::kMmaTokens == 0) &&
          allows_split(tile, problem) && allows_span(tile, problem, tile.scale_k) &&
          (tile.tma == 0 || allows_tma(problem, arch)) &&
-         (!needs_sm90(tile) || has_clusters(arch)) &&
+         (!needs_sm90(tile) || arch.has_clusters()) &&
          tile.shared_bytes(problem.k) <= arch.shared_bytes_each(tile.blocks_per_sm);
 }
 

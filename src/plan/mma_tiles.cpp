@@ -28,8 +28,8 @@ class Lister : TileLister<MmaTile> {
 
   std::vector<MmaTile> list() {
     vary(&MmaTile::m, 4, kMostMmaTokens, [&](MmaTile) {
-      const bool takes_all = problem_.most_tokens <= (arch_.measured ? kMostUsualMmaTokens : 32);
-      return Values{takes_all ? problem_.most_tokens : 32};
+      const int widest = arch_.measured ? kMostUsualMmaTokens : kMostFewTokens;
+      return Values{problem_.most_tokens <= widest ? problem_.most_tokens : kMostFewTokens};
     });
     vary(&MmaTile::warps_n, 1, 16, [](MmaTile) { return Values{1, 2, 4}; });
     vary(&MmaTile::warps_k, 1, 16,

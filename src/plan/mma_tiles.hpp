@@ -4,10 +4,11 @@
 
 namespace qfuse::plan {
 
-// Lists the legal tiles of the mma.sync kernel, and takes the one with the lowest modelled time.
-constexpr int kMostMmaTokens = 64;
+constexpr int kMostFewTokens = 32;
 constexpr int kMostUsualMmaTokens = 48;  // in one tile; any more would spill
+constexpr int kMostMmaTokens = 64;
 
+// Lists the legal tiles of the kernel for few tokens, and takes the lowest modelled time.
 TileChoice choose_mma_tile(const MatmulProblem& problem, const Architecture& arch,
                            const TileOverrides& overrides);
 

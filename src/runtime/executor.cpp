@@ -63,8 +63,7 @@ Executor::Executor(const PlannedGraph& planned)
     : planned_(planned),
       device_(Device::get(planned.options.device)),
       status_(device_.new_status_word()),
-      dependent_launch_(planned.options.dependent_launch &&
-                        device_.architecture().capability >= plan::kFirstCapabilityWithClusters),
+      dependent_launch_(planned.options.dependent_launch && device_.architecture().has_clusters()),
       ready_(planned.segmentation.segments.size()) {
   if (!planned.segmentation.temporaries.empty()) device_.pool();
 }
@@ -78,7 +77,7 @@ const Executor::LoadedKernel& Executor::load(std::size_t segment, int size_class
            kernel.name, planned_.architecture.name, device_.name());
     }
     if (kernel.shared_bytes > actual.shared_bytes_each(1) ||
-        (kernel.needs_sm90 && actual.capability < plan::kFirstCapabilityWithClusters)) {
+        (kernel.needs_sm90 && !actual.has_clusters())) {
       fail(
           "{} is planned for {}, with {} bytes of shared memory{}; the {} cannot "
           "run that, so leave the architecture out",
