@@ -42,7 +42,7 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER library_sources EXCLUDE REGEX "/src/(cli|testing)/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli|testing|tune)/[^/]*$")
 add_library(qfuse STATIC ${library_sources} embedded_headers.cpp)
 add_library(qfuse::qfuse ALIAS qfuse)
 set_target_properties(qfuse PROPERTIES POSITION_INDEPENDENT_CODE ON)
@@ -56,14 +56,23 @@ set_source_files_properties(src/jit/nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS
 
 if(QFUSE_BUILD_TOOLS)
   find_package(CLI11 2.1 REQUIRED)
-  file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
-  add_executable(qfuse_cli ${cli_sources})
-  set_target_properties(qfuse_cli PROPERTIES OUTPUT_NAME qfuse)
-  target_link_libraries(qfuse_cli PRIVATE qfuse qfuse_internal CLI11::CLI11)
 
-  # What the tests and the benchmark share.
-  add_library(qfuse_testing STATIC src/testing/samples.cpp)
+  # What the tests, the benchmark and the tuner share.
+  include(cmake/commit.cmake)
+  file(GLOB testing_sources CONFIGURE_DEPENDS src/testing/*.cpp)
+  add_library(qfuse_testing STATIC ${testing_sources})
   target_link_libraries(qfuse_testing PUBLIC qfuse qfuse_internal)
+
+  file(GLOB tune_sources CONFIGURE_DEPENDS src/tune/*.cpp)
+  add_library(qfuse_tune STATIC ${tune_sources})
+  target_link_libraries(qfuse_tune PUBLIC qfuse_testing)
+
+  file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.cpp)
+  add_library(qfuse_commands OBJECT ${cli_sources})
+  target_link_libraries(qfuse_commands PUBLIC qfuse_tune CLI11::CLI11)
+  add_executable(qfuse_cli)
+  set_target_properties(qfuse_cli PROPERTIES OUTPUT_NAME qfuse)
+  target_link_libraries(qfuse_cli PRIVATE qfuse_commands)
 
   add_subdirectory(bench)
   add_subdirectory(examples)

@@ -1,11 +1,3 @@
-set(commit "unknown")
-if(EXISTS "${PROJECT_SOURCE_DIR}/.git/logs/HEAD")
-  execute_process(COMMAND git rev-parse --short HEAD WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}"
-                  OUTPUT_VARIABLE commit OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/.git/logs/HEAD")
-endif()
-set_source_files_properties(report.cpp PROPERTIES COMPILE_DEFINITIONS QFUSE_COMMIT="${commit}")
-
 add_executable(qfuse-bench cublas.cpp errors.cpp experts.cpp floor.cpp fusions.cpp host_costs.cpp
                            main.cpp measure.cpp report.cpp suites.cpp timing.cpp workloads.cpp)
 target_link_libraries(qfuse-bench PRIVATE qfuse_testing CLI11::CLI11)

@@ -7,6 +7,7 @@
 
 #include "qfuse/dtype.hpp"
 #include "qfuse/format.hpp"
+#include "testing/timing.hpp"
 
 namespace qfuse::bench {
 
@@ -26,11 +27,7 @@ inline bool is_matmul(const Cell& cell) { return cell.op.find("matmul") != std::
 inline bool is_layer_of_experts(const Cell& cell) { return cell.op.starts_with("moe"); }
 inline bool has_format(const Cell& cell) { return cell.op != "matmul-unquantized"; }
 
-struct Times {
-  double median_us;
-  double p10_us;
-  double p90_us;
-};
+using testing::Times;
 
 struct Result {
   Times times;

@@ -9,6 +9,7 @@
 #include "ir/binding.hpp"
 #include "layout/swizzle.cuh"
 #include "qfuse/reference.hpp"
+#include "testing/samples.hpp"
 
 namespace qfuse::bench {
 namespace {
@@ -92,9 +93,9 @@ double allowed_error(const Cell& cell) {
   // A rounding error before the second quantize may change a code.
   if (is_layer_of_experts(cell)) return cell.format.kind == FormatKind::NVFP4 ? 0.02 : 0.1;
   if (is_matmul(cell)) {
-    const double of_one = cell.dtype == DType::BF16 ? 0.004 : 0.0006;
+    const double of_one = testing::allowed_error(cell.dtype);
     // The kernel for many tokens rounds its weights, and a gated pair has that error twice.
-    return cell.op == "matmul-gated" && cell.m > 32 ? std::hypot(of_one, of_one) : of_one;
+    return cell.op == "matmul-gated" && cell.m > 16 ? std::hypot(of_one, of_one) : of_one;
   }
   if (cell.op.ends_with("dequantize")) return 0;
   // The last bit of an f32 reciprocal or an exponential may move a value over a threshold.

@@ -62,7 +62,7 @@ double measure_floor(std::size_t read_bytes, std::size_t written_bytes) {
 
   std::array<std::pair<CUfunction, plan::LaunchShape>, kShapes.size()> kernels{};
   const runtime::Device& gpu = runtime::Device::get();
-  testing::run_together(kShapes.size(), [&](std::size_t i) {
+  run_together(kShapes.size(), [&](std::size_t i) {
     const auto [threads, unroll] = kShapes.at(i);
     const std::size_t blocks = device::round_up(
         std::max(reads, writes) / (std::size_t{threads} * unroll) + 1, gpu.architecture().sm_count);

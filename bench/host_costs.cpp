@@ -40,7 +40,7 @@ Result measure_launch(const Cell& cell, const CompileOptions& options) {
   constexpr int kRounds = 51;
   const Workload work = workload_of(cell);
   const Program program = compile(work.fusion, options);
-  const StagedWorkload staged(work);
+  const testing::Staged staged = stage(work);
   const testing::GraphStream& stream = timing_stream();
   const BareDriver bare;
   CUfunction empty =

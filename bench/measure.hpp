@@ -10,21 +10,7 @@
 namespace qfuse::bench {
 
 // A workload's tensors on the GPU, in as many copies as it takes to stay out of L2.
-class StagedWorkload {
- public:
-  explicit StagedWorkload(const Workload& work, std::size_t workspace_bytes = 0);
-
-  int copies() const { return static_cast<int>(inputs_.size()); }
-  void enqueue(const Program& program, int copy, Stream stream) const {
-    program.run(inputs_[copy], outputs_[copy], stream, workspaces_[copy]);
-  }
-
- private:
-  std::vector<Copies> memory_;
-  std::vector<Tensors> inputs_;
-  std::vector<Tensors> outputs_;
-  std::vector<Workspace> workspaces_;
-};
+testing::Staged stage(const Workload& work, std::size_t workspace_bytes = 0);
 
 // Checks the cell against the reference, and then times it.
 Result measure_kernels(const Cell& cell, const Workload& work, const CompileOptions& options);

@@ -6,6 +6,7 @@
 
 #include "formats/formats.hpp"
 #include "runtime/device.hpp"
+#include "testing/commit.hpp"
 
 namespace qfuse::bench {
 namespace {
@@ -86,8 +87,9 @@ void Report::add(const Cell& cell, const Result& result) {
                  {"cublas_us", or_null(result.cublas_us)},
                  {"error", or_null(result.error)},
                  {"gpu", runtime::Device::get().name()},
-                 {"commit", QFUSE_COMMIT}}
-         << std::endl;
+                 {"commit", testing::build_commit()}}
+         << '\n'
+         << std::flush;
   if (!jsonl_) fail("cannot write the JSON lines");
 }
 

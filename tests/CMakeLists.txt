@@ -7,7 +7,7 @@ target_compile_definitions(test_support PUBLIC QFUSE_SOURCE_DIR="${PROJECT_SOURC
                            DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 # Tests spend their time in kernels and compilers, so they are built for a quick build.
 target_compile_options(test_support PUBLIC -O1)
-target_link_libraries(test_support PUBLIC qfuse_testing doctest::doctest)
+target_link_libraries(test_support PUBLIC qfuse_tune doctest::doctest)
 
 # Each file is one doctest suite and one ctest test.
 function(add_suites program)
@@ -22,7 +22,9 @@ endfunction()
 file(GLOB host_suites CONFIGURE_DEPENDS host/*.cpp)
 add_executable(qfuse-host-tests ${host_suites} support/host_main.cpp)
 target_link_libraries(qfuse-host-tests PRIVATE test_support)
-target_compile_definitions(qfuse-host-tests PRIVATE QFUSE_NVCC="$<$<BOOL:${QFUSE_NVCC}>:${QFUSE_NVCC}>")
+find_program(QFUSE_NVDISASM nvdisasm HINTS "${PROJECT_SOURCE_DIR}/.deps/nvdisasm/nvidia/cu13/bin" "${QFUSE_CUDA_INCLUDE}/../bin")
+target_compile_definitions(qfuse-host-tests PRIVATE QFUSE_NVCC="$<$<BOOL:${QFUSE_NVCC}>:${QFUSE_NVCC}>"
+                           QFUSE_NVDISASM="$<$<BOOL:${QFUSE_NVDISASM}>:${QFUSE_NVDISASM}>")
 add_dependencies(qfuse-host-tests qfuse_cli)
 add_suites(host ${host_suites})
 
@@ -37,7 +39,7 @@ add_suites(gpu ${device_suites})
 
 # Linked under the driver's name, so that the library finds it already loaded.
 add_library(emulator SHARED emulator/fake_driver.cpp emulator/fake_nvrtc.cpp emulator/machine.cpp
-            emulator/wgmma.cpp)
+            emulator/tcgen05.cpp emulator/wgmma.cpp)
 set_target_properties(emulator PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/emulator")
 target_compile_definitions(emulator PRIVATE QFUSE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
@@ -55,13 +57,20 @@ target_link_options(qfuse-emulated-tests PRIVATE -fsanitize=address LINKER:--no-
 target_link_libraries(qfuse-emulated-tests PRIVATE device_cases test_support emulator)
 list(FILTER device_suites EXCLUDE REGEX "/full_size.cpp$")
 add_suites(emulated ${device_suites})
+set_tests_properties(emulated.native emulated.tcgen05 PROPERTIES ENVIRONMENT QFUSE_EMULATED_CAPABILITY=103)
+
+add_executable(qfuse-emulated)
+target_link_options(qfuse-emulated PRIVATE -fsanitize=address LINKER:--no-as-needed)
+target_link_libraries(qfuse-emulated PRIVATE qfuse_commands emulator)
+add_dependencies(qfuse-emulated-tests qfuse-emulated)
+add_dependencies(qfuse-gpu-tests qfuse_cli)
 
 find_program(QFUSE_COMPUTE_SANITIZER compute-sanitizer HINTS "${QFUSE_CUDA_INCLUDE}/../bin")
 if(QFUSE_COMPUTE_SANITIZER)
   foreach(tool memcheck racecheck synccheck)
     add_test(NAME gpu.${tool}
              COMMAND "${QFUSE_COMPUTE_SANITIZER}" --tool ${tool} --error-exitcode 1 --report-api-errors no
-                     $<TARGET_FILE:qfuse-gpu-tests> --test-suite-exclude=full_size,model)
+                     $<TARGET_FILE:qfuse-gpu-tests> --test-suite-exclude=full_size,model,tune,blackwell_tiles)
     set_tests_properties(gpu.${tool} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: " LABELS gpu)
   endforeach()
 endif()

@@ -11,7 +11,7 @@ enum class FormatKind { NF4, FP4, NVFP4, MXFP4, MXFP8, INT4, INT2 };
 
 enum class ScaleLayout {
   Linear,    ///< in the order of the blocks
-  Swizzled,  ///< in padded atoms of 128 rows by 4 columns
+  Swizzled,  ///< in padded atoms of 128 rows by 4 columns; in [E, N, K], matrix by matrix
   Grouped,   ///< swizzled, each group on its own; made by grouped_block_quantize
 };
 

@@ -44,6 +44,7 @@ struct Quantized {
 class Fusion {
  public:
   Fusion();
+  explicit Fusion(ir::Graph graph);  ///< for qfuse's own tools
 
   Value input(std::string name, DType dtype, Shape shape);
 

@@ -20,10 +20,18 @@ struct CompileOptions {
   bool fuse = true;
   /// Lets a kernel set itself up while the one before it finishes, from sm_90 on.
   bool dependent_launch = true;
-  /// "simt", "mma", "mma-large", "wgmma" or "dequantize"; by default the planner chooses.
+  /// "simt", "mma", "mma-large", "wgmma", "tcgen05" or "dequantize"; by default the planner
+  /// chooses.
   std::string matmul_strategy{};
   TileOverrides matmul_tile{};
   TileOverrides rowwise_tile{};
+  /// The SMs to plan for; by default those of the GPU, or of the architecture's largest model.
+  std::optional<int> sm_count{};
+  /// The model of GPU whose entries in the tuning file apply; empty for none. By default the GPU's,
+  /// unless an architecture is named.
+  std::optional<std::string> tuned_for{};
+  /// Off, sm_100 and sm_103 use no FP4 conversions, 256-bit loads or tuned tcgen05 kernels.
+  bool native_instructions = true;
 };
 
 }  // namespace qfuse

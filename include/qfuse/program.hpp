@@ -12,6 +12,10 @@
 
 namespace qfuse {
 
+namespace plan {
+struct Target;
+}
+
 /// Device memory for values that pass between kernels. Concurrent runs need one each.
 struct Workspace {
   void* data = nullptr;
@@ -22,10 +26,15 @@ struct Workspace {
 class Program {
  public:
   Program(const Fusion& fusion, const CompileOptions& options);
+  Program(const plan::Target& target, const Fusion& fusion);  ///< for qfuse's own tools
 
   /// Compiles and loads the kernels for these sizes, so that a run only launches.
   /// A run does this itself when needed, except under stream capture.
   void prepare(const Sizes& sizes = {}) const;
+
+  /// Puts the kernels for all sizes from `least` to `most` into the cache on disk, for a machine
+  /// that is to compile nothing. It needs no GPU, and gives the number of kernels.
+  std::size_t fill_cache(const Sizes& least, const Sizes& most) const;
 
   /// Checks every tensor, then launches on `stream` and returns.
   /// If a workspace is needed and none is given, one is allocated in stream order.
@@ -43,6 +52,7 @@ class Program {
 
   std::vector<TensorSpec> inputs(const Sizes& sizes = {}) const;
   std::vector<TensorSpec> outputs(const Sizes& sizes = {}) const;
+  /// It is enough for all smaller sizes too.
   std::size_t workspace_bytes(const Sizes& sizes = {}) const;
 
   /// JSON: the kernels, their tiles, and why.

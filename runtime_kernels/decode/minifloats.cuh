@@ -10,7 +10,7 @@ namespace qfuse::device {
 // significant bits, and is exact in both types. A span is four blocks, unless lanes take their
 // weights `InOrder`; then it is two.
 template <class Format, class Activation, bool InOrder = false>
-struct Nvfp4Decoder : TableDecoder<Format, Activation> {
+struct Nvfp4Decoder : TableDecoder<Format, Activation, /*MayConvert=*/!InOrder> {
   static constexpr bool kScalesSums = false;
 
   struct Span {
@@ -28,7 +28,7 @@ struct Nvfp4Decoder : TableDecoder<Format, Activation> {
   template <class Codes>
   static QFUSE_DEVICE u32 pair(const Codes& words, int i, Span span) {
     const bool is_second = (i & (InOrder ? 8 : 4)) != 0;
-    return fma_pair<Activation>(TableDecoder<Format, Activation>::pair(words, i, span),
+    return fma_pair<Activation>(TableDecoder<Format, Activation, !InOrder>::pair(words, i, span),
                                 is_second ? high_half(span.scales) : static_cast<u16>(span.scales),
                                 kMinusZeros);
   }

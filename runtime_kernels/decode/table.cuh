@@ -8,8 +8,9 @@
 namespace qfuse::device {
 
 // The table begins the block's shared memory. Each lane has its own copy of the 256 entries, in its
-// own bank, so no data can cause a conflict.
-template <class Format, class Activation>
+// own bank, so no data can cause a conflict. With `MayConvert`, a GPU that can convert the codes to
+// the activations' type does so instead.
+template <class Format, class Activation, bool MayConvert = false>
 struct TableDecoder : StepDecoder<Format> {
   using Code = typename Format::Code;
 
@@ -17,8 +18,11 @@ struct TableDecoder : StepDecoder<Format> {
   static constexpr int kTableBytes = kPairTableBytes;
   static constexpr float kSumFactor = 1.0F / kMultiple;
 
+  static constexpr bool kNeedsTable = !MayConvert || !Code::kConverts || Activation::kIsBf16;
+
   template <int Threads>
   static QFUSE_DEVICE void fill_table() {
+    if (!kNeedsTable) return;
     fill_table_with<Threads>(kMultiple, [](float low, float high) {
       const u32 pair = Activation::pack(low, high);
       return Words<4>{{{pair, pair, pair, pair}}};
@@ -49,8 +53,12 @@ struct TableDecoder : StepDecoder<Format> {
 
   template <class Codes, class Span>
   static QFUSE_DEVICE u32 pair(const Codes& words, int i, const Span& /*span*/) {
-    const u32 bank = 4 * lane_index();
-    return look_up_byte(dynamic_shared_memory() + bank, words[i / 4], i % 4, kEntryBytes);
+    if constexpr (kNeedsTable) {
+      const u32 bank = 4 * lane_index();
+      return look_up_byte(dynamic_shared_memory() + bank, words[i / 4], i % 4, kEntryBytes);
+    } else {
+      return Code::f16_pair_in(words[i / 4], i % 4);
+    }
   }
 
  private:

@@ -72,6 +72,7 @@ template <int Bits>
 struct PlainCode {
   static constexpr int kBits = Bits;
   static constexpr bool kFirstInHighNibble = false;
+  static constexpr bool kConverts = false;  // if so, decode_in() and f16_pair_in() need no table
   static QFUSE_CONSTEXPR Array<u32, 1> cells() { return {}; }
 };
 

@@ -79,8 +79,7 @@ struct E2m1Code : PlainCode<4> {
                   nearest_whole<1, 4>(mul_rn(magnitude, 0.5F)));
   }
 
-  template <class Cells>
-  static QFUSE_DEVICE u32 encode(const float* x, float factor, const Cells& /*cells*/) {
+  static QFUSE_DEVICE u32 encode_plainly(const float* x, float factor) {
     const auto code = [&](int i) { return unclamped_code(fabsf(mul_rn(x[i], factor))); };
     u32 magnitudes = 0;
     u32 signs = 0;  // a clamped number keeps its sign bit
@@ -91,6 +90,29 @@ struct E2m1Code : PlainCode<4> {
     }
     return magnitudes | (signs & 0x88888888U);
   }
+
+  template <class Cells>
+  static QFUSE_DEVICE u32 encode(const float* x, float factor, const Cells& /*cells*/) {
+#ifdef QFUSE_HAS_NATIVE_CONVERSIONS
+    Array<float, 8> scaled;
+    QFUSE_UNROLL
+    for (int i = 0; i < 8; ++i) scaled[i] = mul_rn(x[i], factor);
+    return pack_e2m1_word(scaled);
+#else
+    return encode_plainly(x, factor);
+#endif
+  }
+
+#ifdef QFUSE_HAS_NATIVE_CONVERSIONS
+  static constexpr bool kConverts = true;
+
+  static QFUSE_DEVICE u32 f16_pair_in(u32 word, int byte) {
+    return e2m1_pair_to_f16(word >> 8 * byte);
+  }
+  static QFUSE_DEVICE float decode_in(u32 word, int index) {
+    return F16::unpack(f16_pair_in(word, index / 2), index % 2);
+  }
+#endif
 };
 
 }  // namespace qfuse::device

@@ -6,6 +6,16 @@
 
 namespace qfuse::device {
 
+// Each matrix of a stack [Count, Rows, K] is a group.
+template <int Count, int Rows>
+struct EqualGroups {
+  static constexpr int kCount = Count;
+
+  QFUSE_DEVICE Group at(int index) const { return Group::in_stack(index, Rows); }
+  QFUSE_DEVICE Group find(i32 row) const { return at(static_cast<int>(u32(row) / Rows)); }
+  QFUSE_DEVICE bool covers(i32 /*row*/) const { return true; }
+};
+
 // The plain swizzled layout is the grouped one with a single group.
 struct OneGroup {
   static constexpr int kCount = 1;
@@ -23,10 +33,15 @@ class ExpertGroups {
  public:
   static constexpr int kCount = Count;
 
+  static QFUSE_DEVICE Offsets listed(const i32* input_offsets, const i32* output_offsets,
+                                     i32 rows) {
+    return {input_offsets, output_offsets, Count, ListsFirst, ListsLast, rows};
+  }
+
   // The whole thread block calls this together, and must go no further if it gives false.
   static QFUSE_DEVICE bool load(const i32* input_offsets, const i32* output_offsets, i32 rows,
                                 FaultReport& faults) {
-    const Offsets offsets{input_offsets, output_offsets, Count, ListsFirst, ListsLast, rows};
+    const Offsets offsets = listed(input_offsets, output_offsets, rows);
     Array<Group, kPerThread> mine;
     QFUSE_UNROLL
     for (int i = 0; i < kPerThread; ++i) {

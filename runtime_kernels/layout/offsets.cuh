@@ -13,6 +13,10 @@ struct Group {
   i32 end_row;
   i32 first_padded_row;
 
+  static QFUSE_CONSTEXPR Group in_stack(int index, i32 rows) {
+    return {index, index * rows, (index + 1) * rows, index * round_up(rows, kAtomRows)};
+  }
+
   QFUSE_CONSTEXPR u32 rows() const { return u32(end_row) - u32(first_row); }
   QFUSE_CONSTEXPR u32 padded_rows() const { return round_up(rows(), kAtomRows); }
   QFUSE_CONSTEXPR u32 padded_row(i32 row) const {

@@ -45,7 +45,7 @@ class Ring {
     parity_ ^= 1;
   }
 
- private:
+ protected:
   static QFUSE_DEVICE Barrier* barriers() {
     return reinterpret_cast<Barrier*>(dynamic_shared_memory() + BarrierOffset);
   }

@@ -77,6 +77,34 @@ QFUSE_DEVICE void wait_for_phase(Barrier& barrier, u32 parity) {
 
 // The rest needs sm_90. Plans for older GPUs never reach it.
 
+// Traps after four seconds, so that a mistake is an error and not a hang. A long gap between two
+// tries is time in which another process had the GPU, and does not count.
+QFUSE_DEVICE void wait_for_phase_or_trap(Barrier& barrier, u32 parity) {
+  constexpr u32 kMostNanoseconds = 4'000'000'000;
+  constexpr u32 kLongestGap = 20'000'000;
+  const auto has_ended = [&] {
+    u32 ended;
+    asm volatile(
+        "{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p; }"
+        : "=r"(ended)
+        : "r"(shared_address(&barrier)), "r"(parity)
+        : "memory");
+    return ended != 0;
+  };
+  const auto now = [] {
+    u32 nanoseconds;
+    asm volatile("mov.u32 %0, %%globaltimer_lo;" : "=r"(nanoseconds));
+    return nanoseconds;
+  };
+  if (has_ended()) return;
+  for (u32 last = now(), waited = 0; !has_ended();) {
+    const u32 gap = now() - last;
+    last += gap;
+    waited += lesser(gap, u32{kLongestGap});
+    if (waited > kMostNanoseconds) __trap();
+  }
+}
+
 QFUSE_DEVICE void arrive_expecting(Barrier& barrier, u32 bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(shared_address(&barrier)),
                "r"(bytes)
@@ -121,6 +149,15 @@ QFUSE_DEVICE void copy_box(void* shared, const TensorMap& map, int byte, int row
   } else {
     QFUSE_COPY_BOX("", "", u64{0});
   }
+}
+
+// The addresses and the size are multiples of 16.
+QFUSE_DEVICE void copy_bytes(void* shared, const void* global, u32 bytes, Barrier& barrier) {
+  asm volatile("cp.async.bulk." QFUSE_BOX_TARGET
+               ".global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+               :
+               : "r"(shared_address(shared)), "l"(global), "r"(bytes), "r"(shared_address(&barrier))
+               : "memory");
 }
 
 // To the same place in each of the cluster's first `Blocks`, and counted on each one's barrier.

@@ -36,6 +36,41 @@ struct Chunk {
   }
 };
 
+// Whether 256 bits can move at once. A tensor need only be aligned to 128.
+template <int Count>
+QFUSE_DEVICE bool is_wide(const void* global) {
+  return Count % 8 == 0 && reinterpret_cast<u64>(global) % sizeof(Words<8>) == 0;
+}
+
+template <int Count>
+QFUSE_DEVICE Words<Count> load_words(const void* global) {
+#ifdef QFUSE_HAS_NATIVE_CONVERSIONS
+  if (is_wide<Count>(global)) {
+    Words<Count> words;
+    QFUSE_UNROLL
+    for (int i = 0; i < Count / 8; ++i) {
+      load_eight_words(&words[8 * i], static_cast<const Words<8>*>(global) + i);
+    }
+    return words;
+  }
+#endif
+  return *static_cast<const Words<Count>*>(global);
+}
+
+template <int Count>
+QFUSE_DEVICE void store_words(void* global, const Words<Count>& words) {
+#ifdef QFUSE_HAS_NATIVE_CONVERSIONS
+  if (is_wide<Count>(global)) {
+    QFUSE_UNROLL
+    for (int i = 0; i < Count / 8; ++i) {
+      store_eight_words(static_cast<Words<8>*>(global) + i, &words[8 * i]);
+    }
+    return;
+  }
+#endif
+  *static_cast<Words<Count>*>(global) = words;
+}
+
 // Elements as they lie in memory. They are widened on use, so that loads stay in flight.
 template <class T, int Size>
 struct Stored {
@@ -71,7 +106,7 @@ template <class T, class C, class IndexOf>
 QFUSE_DEVICE Stored<T, C::kSize> load_consecutive(const T* data, C chunk, IndexOf index_of,
                                                   bool consecutive = true) {
   if (!chunk.full() || !consecutive) return load_scattered(data, chunk, index_of);
-  return *reinterpret_cast<const Stored<T, C::kSize>*>(data + index_of(chunk.first));
+  return {load_words<C::kSize * sizeof(T) / 4>(data + index_of(chunk.first))};
 }
 
 template <class T, class C, class IndexOf>
@@ -95,7 +130,7 @@ QFUSE_DEVICE void store_chunk(T* data, C chunk, const Array<float, C::kSize>& va
         stored.words[i / 2] = T::pack(values[i], values[i + 1]);
       }
     }
-    *reinterpret_cast<Stored<T, C::kSize>*>(data + chunk.first) = stored;
+    store_words(data + chunk.first, stored.words);
     return;
   }
   QFUSE_UNROLL

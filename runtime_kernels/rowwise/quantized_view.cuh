@@ -11,7 +11,7 @@ namespace qfuse::device {
 // Values up to four bits come from a table in the warp's registers.
 template <class Code>
 QFUSE_DEVICE auto warp_code_values() {
-  if constexpr (Code::kBits <= 4) {
+  if constexpr (Code::kBits <= 4 && !Code::kConverts) {
     return spread_over_lanes(kCodeValues<Code>);
   } else {
     return CodeValues<Code>{};
@@ -52,8 +52,13 @@ class QuantizedView {
       Array<float, Size> numbers;
       QFUSE_UNROLL
       for (int i = 0; i < Size; ++i) {
-        const int code = code_in<Code>(codes.words[i / kPerWord] & block.code_mask, i % kPerWord);
-        numbers[i] = decoded<Format>(code, block.zero_point, step, values);
+        const u32 word = codes.words[i / kPerWord] & block.code_mask;
+        if constexpr (Code::kConverts) {
+          numbers[i] = Format::decode(Code::decode_in(word, i % kPerWord), step);
+        } else {
+          numbers[i] =
+              decoded<Format>(code_in<Code>(word, i % kPerWord), block.zero_point, step, values);
+        }
       }
       return numbers;
     }

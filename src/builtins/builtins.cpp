@@ -24,6 +24,13 @@ Quantized add_quantized_input(Fusion& fusion, const char* name, Format format,
                           add_input(fusion, "nested_offset", nested_offset)});
 }
 
+Factor quantized_x(const Value& x, Format format, const std::optional<Value>& offsets,
+                   OffsetConvention convention) {
+  if (offsets) return grouped_block_quantize(x, format, *offsets, {.convention = convention});
+  format.layout = ScaleLayout::Swizzled;
+  return qfuse::quantize(x, format);
+}
+
 }  // namespace
 
 Fusion quantize(Format format, const InputType& input, const std::optional<InputType>& global_scale,
@@ -61,14 +68,17 @@ Fusion matmul(Format format, const MatmulInputs& inputs) {
           : fusion.input("weight", format, inputs.weight_shape,
                          add_input(fusion, "weight.global_scale", inputs.global_scale));
   const std::optional<Value> bias = add_input(fusion, "bias", inputs.bias);
-  if (const std::optional<Value> offsets =
-          add_input(fusion, "input_offsets", inputs.input_offsets)) {
-    fusion.output("y", grouped_matmul(x, weight, *offsets, {bias, {}, inputs.convention}));
+  const std::optional<Value> offsets = add_input(fusion, "input_offsets", inputs.input_offsets);
+  const Factor rows =
+      inputs.quantizes_x ? quantized_x(x, format, offsets, inputs.convention) : Factor(x);
+  if (offsets) {
+    fusion.output("y",
+                  grouped_matmul(rows, weight, *offsets, {bias, x.dtype(), inputs.convention}));
   } else if (bias) {
     // The bias meets the fp32 sum, so the result is rounded once.
-    fusion.output("y", cast(qfuse::matmul(x, weight, DType::F32) + *bias, x.dtype()));
+    fusion.output("y", cast(qfuse::matmul(rows, weight, DType::F32) + *bias, x.dtype()));
   } else {
-    fusion.output("y", qfuse::matmul(x, weight));
+    fusion.output("y", qfuse::matmul(rows, weight, x.dtype()));
   }
   return fusion;
 }

@@ -40,6 +40,7 @@ struct MatmulInputs {
   std::optional<InputType> global_scale;     // of the weight
   std::optional<InputType> input_offsets{};  // if given, the matmul is grouped
   OffsetConvention convention = OffsetConvention::Starts;
+  bool quantizes_x = false;  // to the weight's format, with swizzled or grouped scales
 };
 
 // x, weight, bias, input_offsets -> y

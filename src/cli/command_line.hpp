@@ -10,18 +10,26 @@
 
 namespace qfuse::cli {
 
+// Nothing unless all of the text is a number.
+template <class Number>
+std::optional<Number> number_in(std::string_view text) {
+  Number number{};
+  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc{} && stop == text.data() + text.size() ? std::optional(number)
+                                                                   : std::nullopt;
+}
+
 // Adds a flag that takes NAME=NUMBER,NAME=NUMBER.
 template <class Map>
 void add_assignments(CLI::App& app, const std::string& flag, Map& map, const std::string& help) {
   const auto parse = [&map, flag](const std::vector<std::string>& items) {
     for (const std::string& item : items) {
       const std::size_t equals = item.rfind('=');
-      const char* const end = item.data() + item.size();
-      const auto [stop, error] =
-          std::from_chars(item.data() + (equals + 1), end, map[item.substr(0, equals)]);
-      if (equals == std::string::npos || error != std::errc{} || stop != end) {
+      const auto number = number_in<typename Map::mapped_type>(item.substr(equals + 1));
+      if (equals == std::string::npos || !number) {
         throw CLI::ValidationError(flag, fmt::format("'{}' is not NAME=NUMBER", item));
       }
+      map[item.substr(0, equals)] = *number;
     }
   };
   app.add_option_function<std::vector<std::string>>(flag, parse, help)
@@ -52,12 +60,18 @@ inline void add_memory_format_flags(CLI::App& app, FormatFlags& flags) {
 
 inline void add_compile_flags(CLI::App& app, CompileOptions& options) {
   app.add_option("--arch", options.arch, "Plan for this architecture, such as sm_103a");
+  app.add_option("--sm-count", options.sm_count, "Plan for so many SMs");
+  app.add_option(
+      "--tuned-for", options.tuned_for,
+      "The GPU model whose tuning applies; '' for none. By default the GPU's, without --arch");
   app.add_option("--strategy", options.matmul_strategy,
-                 "Force a matmul strategy: simt, mma, mma-large, wgmma or dequantize");
+                 "Force a matmul strategy: simt, mma, mma-large, wgmma, tcgen05 or dequantize");
   add_assignments(app, "--matmul-tile", options.matmul_tile, "Force fields of the matmul tile");
   add_assignments(app, "--rowwise-tile", options.rowwise_tile, "Force fields of the row-wise tile");
   app.add_flag("!--no-fuse", options.fuse, "Give every op its own kernel");
   app.add_flag("!--no-dependent-launch", options.dependent_launch, "Never overlap two kernels");
+  app.add_flag("!--no-native", options.native_instructions,
+               "Use no FP4 conversions, 256-bit loads or tuned tcgen05 kernels");
 }
 
 // Runs a program's body. A refusal is one line, with status 2 for flags and 1 for all else.

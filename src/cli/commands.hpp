@@ -8,6 +8,8 @@
 #include "cli/format_flags.hpp"
 #include "qfuse/options.hpp"
 #include "qfuse/shape.hpp"
+#include "tune/presets.hpp"
+#include "tune/tuner.hpp"
 
 namespace qfuse::cli {
 
@@ -23,9 +25,18 @@ struct FusionFlags {
   std::optional<std::int64_t> k;
   std::optional<std::int64_t> groups;
   bool bias = false;
+  bool quantize_x = false;
+  bool quantize_weight = false;  // as a run always does
   bool compute_global_scale = false;
   Sizes sizes;
   CompileOptions options;
+};
+
+struct TuneFlags {
+  std::vector<tune::Layer> layers;
+  std::vector<std::string> presets;
+  std::vector<std::int64_t> tokens;  // of a fusion
+  tune::Settings settings;
 };
 
 struct FileFlags {
@@ -36,6 +47,8 @@ struct FileFlags {
 
 void run(const FusionFlags& flags, const FileFlags& files);
 void dump(const FusionFlags& flags, const std::string& emit, const std::string& output);
+void tune_kernels(const FusionFlags& flags, const TuneFlags& tuning);
+void fill_cache(FusionFlags flags, std::pair<std::int64_t, std::int64_t> tokens);
 void quantize_file(const FileFlags& files, Format format);
 void dequantize_file(const FileFlags& files);
 void show_info();

@@ -41,7 +41,13 @@ class InputTypes {
     return {dtype_named(flags_.dtype.value_or("bf16")), std::move(shape)};
   }
 
-  InputType rows(const std::string& name) const { return required(name, floats({"m", k()})); }
+  // Their number is left open, so that a kernel in the cache serves other files too.
+  InputType rows(const std::string& name) const {
+    InputType type = required(name, floats({"m", k()}));
+    if (type.shape.size() == 2) type.shape[0] = "m";
+    return type;
+  }
+
   OffsetConvention convention() const {
     return offset_convention_named(flags_.offsets.value_or("starts"));
   }
@@ -90,8 +96,10 @@ std::optional<Fusion> builtin_from(const FusionFlags& flags, const io::Safetenso
   };
   const InputType weight = types.required("weight", for_each_expert({types.n(), types.k()}));
   builtins::MatmulInputs inputs{
-      types.rows("x"), weight.shape, file != nullptr ? std::optional(weight.dtype) : std::nullopt,
+      types.rows("x"), weight.shape,
+      file != nullptr || flags.quantize_weight ? std::optional(weight.dtype) : std::nullopt,
       types.optional("bias", for_each_expert({types.n()}), flags.bias), types.global_scale(format)};
+  inputs.quantizes_x = flags.quantize_x;
   if (is_grouped) {
     inputs.input_offsets = types.required("input_offsets", types.offsets());
     inputs.convention = types.convention();
@@ -108,7 +116,7 @@ Fusion read_fusion_file(const FusionFlags& flags) {
         flags.fusion);
   }
   if (flags.format || flags.format_flags.any() || flags.offsets || flags.dtype || flags.bias ||
-      flags.compute_global_scale) {
+      flags.quantize_x || flags.compute_global_scale) {
     fail("'{}' is a file, which sets its own formats and dtypes; those flags are for built-ins",
          flags.fusion);
   }

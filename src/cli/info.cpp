@@ -4,6 +4,7 @@
 #include "jit/disk_cache.hpp"
 #include "jit/nvrtc.hpp"
 #include "runtime/device.hpp"
+#include "runtime/tuning_file.hpp"
 
 namespace qfuse::cli {
 namespace {
@@ -36,6 +37,7 @@ void show_info() {
   show("NVRTC",
        [] { return fmt::format("{} at {}", jit::nvrtc_version(), jit::nvrtc_path().string()); });
   show_cache();
+  fmt::print("tuning file: {}\n", runtime::tuning_path().value_or("none").string());
 }
 
 void show_file_info(const std::string& path) {

@@ -58,4 +58,15 @@ void dump(const FusionFlags& flags, const std::string& emit, const std::string& 
   }
 }
 
+void fill_cache(FusionFlags flags, std::pair<std::int64_t, std::int64_t> tokens) {
+  flags.quantize_weight = true;
+  flags.m = tokens.first;
+  const SizedFusion least = fusion_from(flags, nullptr);
+  flags.m = tokens.second;
+  const std::size_t count = compile(least.fusion, flags.options)
+                                .fill_cache(least.sizes, fusion_from(flags, nullptr).sizes);
+  fmt::print("M = {} to {} takes {} kernels\n", tokens.first, tokens.second, count);
+  show_cache();
+}
+
 }  // namespace qfuse::cli

@@ -1,5 +1,7 @@
 #include "codegen/codegen.hpp"
 
+#include <algorithm>
+
 #include "codegen/kernel_writer.hpp"
 
 namespace qfuse::codegen {
@@ -14,7 +16,9 @@ std::string translation_unit(std::span<const KernelSource> kernels) {
   for (const KernelSource& kernel : kernels) {
     headers.insert(kernel.headers.begin(), kernel.headers.end());
   }
-  std::string text;
+  // The other headers use its instructions if it comes before them.
+  const bool is_native = std::ranges::any_of(kernels, &KernelSource::native_conversions);
+  std::string text = is_native ? "#include \"ptx/native.cuh\"\n" : "";
   for (const std::string_view header : headers) text += fmt::format("#include \"{}\"\n", header);
   for (const KernelSource& kernel : kernels) text += "\n" + kernel.text;
   return text;

@@ -43,11 +43,16 @@ struct KernelSource {
   std::set<std::string_view> headers;
   std::string text;
   std::vector<Argument> arguments;
+  bool native_conversions = false;
 };
 
 KernelSource generate_kernel(const ir::Graph& graph, const plan::KernelPlan& kernel);
 
 // The kernels' texts, after the #include lines that they need.
 std::string translation_unit(std::span<const KernelSource> kernels);
+
+inline std::string translation_unit(const KernelSource& kernel) {
+  return translation_unit({&kernel, 1});
+}
 
 }  // namespace qfuse::codegen

@@ -26,7 +26,8 @@ std::string decoder_that_scales_sums(KernelWriter& writer, Format format) {
                 format.float_zero_points ? "FloatZeroDecoder" : "IntDecoder");
   }
   if (format.kind == FormatKind::MXFP8) return from(writer, "decode/minifloats.cuh", "E4m3Decoder");
-  return from(writer, "decode/table.cuh", "TableDecoder");
+  return from(writer, "decode/table.cuh", "TableDecoder",
+              writer.plan().native_conversions ? ", /*MayConvert=*/true" : "");
 }
 
 }  // namespace

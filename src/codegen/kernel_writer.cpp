@@ -152,6 +152,7 @@ extern "C" __global__ void __launch_bounds__({bounds}) {name}({in_place}const Ar
       fmt::arg("name", kernel_.name), fmt::arg("config", config), fmt::arg("fields", fields_),
       fmt::arg("bounds", bounds), fmt::arg("launch", launch), fmt::arg("faults", fault_report_),
       fmt::arg("in_place", has_maps ? "__grid_constant__ " : ""), fmt::arg("body", body));
+  source_.native_conversions = kernel_.native_conversions;
   return std::move(source_);
 }
 

@@ -67,5 +67,6 @@ KernelSource generate(KernelWriter& writer, const plan::RowwiseTile& tile);
 KernelSource generate(KernelWriter& writer, const plan::SimtTile& tile);
 KernelSource generate(KernelWriter& writer, const plan::MmaTile& tile);
 KernelSource generate(KernelWriter& writer, const plan::LargeTile& tile);
+KernelSource generate(KernelWriter& writer, const plan::Tcgen05Tile& tile);
 
 }  // namespace qfuse::codegen

@@ -1,7 +1,7 @@
 // Generates the configuration and the operands for the kernels in runtime_kernels/matmul/.
 #include "codegen/decoders.hpp"
 #include "codegen/epilogue.hpp"
-#include "codegen/quantized.hpp"
+#include "codegen/matmul_operands.hpp"
 #include "codegen/wgmma.hpp"
 
 namespace qfuse::codegen {
@@ -9,75 +9,14 @@ namespace {
 
 using ir::NodeId;
 
-class Operands {
- public:
-  explicit Operands(KernelWriter& writer)
-      : matmul(writer.graph()[*writer.segment().anchor]),
-        x(matmul.operands[0]),
-        weight(writer.graph()[matmul.operands[1]].type),
-        groups(writer.graph().group_count(matmul)),
-        n(matmul.type.shape.back().constant),
-        k(weight.shape.back().constant),
-        writer_(writer) {}
-
-  std::string sizes() const {
-    return config_constant("kThreads", threads_of(writer_.plan().tile)) +
-           config_constant("kGroups", groups) + config_constant("kN", n) + config_constant("kK", k);
-  }
-
-  std::string x_and_gap() const {
-    const std::string pointer = writer_.input({x});
-    return fmt::format("{}, {}", pointer,
-                       writer_.graph().takes_row_stride(x) ? writer_.row_gap(x) : "0");
-  }
-
-  // What `write` gives for each matrix, with commas between.
-  template <class Write>
-  std::string for_each_weight(Write write) const {
-    std::vector<std::string> items;
-    for (const NodeId id : writer_.segment().anchors()) {
-      items.push_back(write(writer_.graph()[id].operands[1]));
-    }
-    return fmt::format("{}", fmt::join(items, ", "));
-  }
-
-  template <class Write>
-  std::string declare_array(std::string_view name, Write write) const {
-    return fmt::format("  const auto {} = array_of({});\n", name, for_each_weight(write));
-  }
-
-  const ir::Node& matmul;
-  const NodeId x;
-  const ir::Type& weight;
-  const std::int64_t groups;
-  const std::int64_t n;
-  const std::int64_t k;
-
- private:
-  KernelWriter& writer_;
-};
-
-template <class Tile>
-std::string tensor_core_config(KernelWriter& writer, const Operands& operands, const Tile& tile) {
-  constexpr bool kIsLarge = std::is_same_v<Tile, plan::LargeTile>;
+std::string decoding_config(KernelWriter& writer, const Operands& operands) {
   const std::optional<Format>& format = operands.weight.format;
-  const DType activation = writer.graph()[operands.x].type.dtype;
-  std::string config = fmt::format(
-      "  using Activation = {0};\n  using Format = {1};\n  using Decoder = {2};\n"
-      "{3}  static constexpr bool kSwizzled = {4};\n  static constexpr bool kOneTokenBlock = {5};\n"
-      "\n  static QFUSE_CONSTEXPR {6} tile() {{\n    {6} tile{{}};\n",
+  return fmt::format(
+      "  using Activation = {};\n  using Format = {};\n  using Decoder = {};\n"
+      "  static constexpr bool kSwizzled = {};\n",
       writer.type_of(operands.x), format ? format_type(writer, operands.weight) : "Unquantized",
-      decoder_type(writer, format, activation), operands.sizes(),
-      format && format->layout == ScaleLayout::Swizzled,
-      writer.plan().most_tokens <= tile.m * operands.groups, kIsLarge ? "LargeTile" : "MmaTile");
-  for (const auto& field : plan::fields_of(tile)) {
-    config += fmt::format("    tile.{} = {};\n", field.name, tile.*field.member);
-  }
-  if constexpr (kIsLarge) config += fmt::format("    tile.wgmma = {};\n", tile.wgmma);
-  for (const auto& field : plan::fields_of(tile.weights)) {
-    config += fmt::format("    tile.weights.{} = {};\n", field.name, tile.weights.*field.member);
-  }
-  return config + "    return tile;\n  }\n";
+      decoder_type(writer, format, writer.graph()[operands.x].type.dtype),
+      format && format->layout == ScaleLayout::Swizzled);
 }
 
 // The fields of a loader that uses cp.async.
@@ -100,15 +39,8 @@ std::string tensor_maps(KernelWriter& writer, const Operands& operands, Boxes bo
                                            .row_bytes = 2 * operands.k,
                                            .box_rows = boxes.tokens,
                                            .box_lines = boxes.activation_lines});
-  const std::string weights = operands.for_each_weight([&](NodeId id) {
-    return writer.tensor_map({.tensor = id,
-                              .row_bytes = operands.k * boxes.weight_bits / 8,
-                              .rows = operands.n,
-                              .matrices = operands.groups,
-                              .box_rows = boxes.weight_rows,
-                              .box_lines = 1});
-  });
-  return fmt::format("{}, {{{{{}}}}}", x, weights);
+  return fmt::format("{}, {{{{{}}}}}", x,
+                     operands.weight_maps(boxes.weight_rows, boxes.weight_bits));
 }
 
 std::string declare_scales(KernelWriter& writer, const Operands& operands) {
@@ -117,22 +49,6 @@ std::string declare_scales(KernelWriter& writer, const Operands& operands) {
                                                             ? scales_and_zero_points(writer, id)
                                                             : "kNoScales, nullptr");
   });
-}
-
-template <class Tile>
-std::string declare_schedule(KernelWriter& writer, const Operands& operands, const Tile& tile) {
-  const int row_blocks = tile.row_blocks(static_cast<int>(operands.n));
-  const std::string tokens = writer.row_count();
-  if (!operands.matmul.offsets) {
-    return fmt::format("  const DenseSchedule<{}, {}> schedule{{{}}};\n", tile.m, row_blocks,
-                       tokens);
-  }
-  const std::string offsets = writer.input({*operands.matmul.offsets});
-  return fmt::format(
-      "  using Groups = {};\n  const GroupedSchedule<{}, {}, Groups> schedule{{{}, i32({}), "
-      "{}}};\n",
-      groups_type(writer.graph(), operands.matmul, tile.m), tile.m, row_blocks, offsets, tokens,
-      writer.faults());
 }
 
 }  // namespace
@@ -168,7 +84,8 @@ KernelSource generate(KernelWriter& writer, const plan::MmaTile& tile) {
   body += declare_epilogue(writer);
   body +=
       fmt::format("  MmaMatmul<Config>::run(loader, scales, {}, epilogue);\n", writer.row_count());
-  return writer.finish(tensor_core_config(writer, operands, tile), body);
+  return writer.finish(
+      decoding_config(writer, operands) + tile_config(writer, operands, tile, "MmaTile"), body);
 }
 
 KernelSource generate(KernelWriter& writer, const plan::LargeTile& tile) {
@@ -191,7 +108,9 @@ KernelSource generate(KernelWriter& writer, const plan::LargeTile& tile) {
   body += declare_epilogue(writer);
   body += "  LargeMatmul<Config>::run(feed, scales, schedule, epilogue);\n";
 
-  std::string config = tensor_core_config(writer, operands, tile);
+  std::string config = decoding_config(writer, operands) +
+                       tile_config(writer, operands, tile, "LargeTile",
+                                   fmt::format("    tile.wgmma = {};\n", tile.wgmma));
   config += fmt::format("\n  template <class Self>\n  using Products = {}Products<Self>;\n",
                         tile.wgmma != 0 ? "Warpgroup" : "Warp");
   if (tile.wgmma != 0) config += define_wgmma(tile.m, writer.graph()[operands.x].type.dtype);

@@ -63,6 +63,10 @@ std::string scale_layout(KernelWriter& writer, const ir::Node& node) {
   }
   const std::int64_t columns = writer.graph().scale_columns(node);
   if (node.offsets) return fmt::format("SwizzledScales<{}, Groups>{{}}", columns);
+  if (const Shape& shape = node.type.shape; shape.size() == 3) {
+    return fmt::format("SwizzledScales<{}, EqualGroups<{}, {}>>{{}}", columns, shape[0].constant,
+                       shape[1].constant);
+  }
   return fmt::format("SwizzledScales<{}, OneGroup>{{{{i32({})}}}}", columns,
                      writer.extent(node.type.shape[0]));
 }

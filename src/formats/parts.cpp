@@ -15,9 +15,10 @@ constexpr int kSmallestTile = 256;  // one warp's elements in one pass
 void to_scales_shape(Format format, std::int64_t groups, Extents& shape) {
   shape.back() = ceil_div(shape.back(), block_size(format, shape.back()));
   if (format.layout == ScaleLayout::Linear) return;
-  shape[0] = format.layout == ScaleLayout::Grouped ? device::padded_row_capacity(shape[0], groups)
-                                                   : device::round_up(shape[0], device::kAtomRows);
-  shape[1] = device::round_up(shape[1], device::kAtomColumns);
+  std::int64_t& rows = shape.end()[-2];
+  rows = format.layout == ScaleLayout::Grouped ? device::padded_row_capacity(rows, groups)
+                                               : device::round_up(rows, device::kAtomRows);
+  shape.back() = device::round_up(shape.back(), device::kAtomColumns);
 }
 
 }  // namespace

@@ -101,7 +101,7 @@ bool Graph::has_many_global_scales(const Node& node) const {
 }
 
 std::int64_t Graph::scale_columns(const Node& node) const {
-  return unpadded_shape(node)[1].constant / (node.type.format ? node.type.format->block : 1);
+  return unpadded_shape(node).back().constant / (node.type.format ? node.type.format->block : 1);
 }
 
 std::int64_t Graph::matrix_blocks(const Node& node) {

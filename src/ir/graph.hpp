@@ -122,4 +122,14 @@ inline DType usual_product_dtype(const Type& x) { return x.format ? DType::BF16 
 // Positional and named operands together.
 std::vector<NodeId> all_operands(const Node& node);
 
+// The node for another graph, in which each operand is `new_id(operand)`.
+template <class NewId>
+Node with_operands(Node node, NewId new_id) {
+  for (NodeId& operand : node.operands) operand = new_id(operand);
+  for (const NamedOperand& named : kNamedOperands) {
+    if (std::optional<NodeId>& operand = node.*named.member) operand = new_id(*operand);
+  }
+  return node;
+}
+
 }  // namespace qfuse::ir

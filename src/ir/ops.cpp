@@ -77,6 +77,7 @@ Format Quantized::format() const { return node_of(node).type.format.value(); }
 Shape Quantized::shape() const { return node_of(node).type.shape; }
 
 Fusion::Fusion() : graph_(std::make_shared<ir::Graph>()) {}
+Fusion::Fusion(ir::Graph graph) : graph_(std::make_shared<ir::Graph>(std::move(graph))) {}
 
 Value Fusion::input(std::string name, DType dtype, Shape shape) {
   return {add_to(graph_, {.type = {dtype, std::move(shape)}, .name = std::move(name)})};

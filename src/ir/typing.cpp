@@ -124,8 +124,15 @@ Type quantized_type(const Graph& graph, const Node& node, const Shape& shape, DT
            row_multiple(format));
     }
   }
-  if (format.layout != ScaleLayout::Linear && shape.size() != 2) {
-    fail("the shape is {}; {} scales need [rows, K]", describe(shape), name_of(format.layout));
+  if (format.layout == ScaleLayout::Swizzled && shape.size() == 3) {
+    const std::int64_t rows =
+        device::round_up(fixed_size(shape[1], "a stack's N"), device::kAtomRows);
+    if (fixed_size(shape[0], "a stack's E") * rows > kMaxIndexedSize) {
+      fail("the shape is {}; swizzled scales may have 2^30 rows", describe(shape));
+    }
+  } else if (format.layout != ScaleLayout::Linear && shape.size() != 2) {
+    fail("the shape is {}; {} scales need [rows, K]{}", describe(shape), name_of(format.layout),
+         format.layout == ScaleLayout::Swizzled ? " or [E, N, K]" : "");
   }
   if (node.global_scale) check_global_scale(graph, node, format, shape);
   if (node.nested_offset) check_nested_offset(graph[*node.nested_offset].type, format);

@@ -7,6 +7,7 @@
 #include "support/environment.hpp"
 #include "support/fail.hpp"
 #include "support/files.hpp"
+#include "support/warn.hpp"
 
 namespace qfuse::jit {
 namespace {
@@ -14,10 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kExtension = ".qfuse-kernel";
-
-std::string digest(std::string_view bytes) {
-  return fmt::format("{:016x}", std::hash<std::string_view>{}(bytes));
-}
 
 std::string first_line(std::string_view key, std::string_view value) {
   return fmt::format("qfuse kernel 1 {:016x} {:016x} {}\n", key.size(), value.size(),
@@ -53,21 +50,29 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
   return value;
 }
 
+const fs::path& DiskCache::made_folder() const {
+  if (!folder_) fail("there is no folder for the cache; set QFUSE_CACHE_DIR or HOME");
+  // Whoever can write here chooses the code that runs. An existing folder keeps its mode.
+  std::error_code reported_by_write;
+  const fs::path folder = folder_->has_filename() ? *folder_ : folder_->parent_path();
+  fs::create_directories(folder.parent_path(), reported_by_write);
+  mkdir(folder.c_str(), S_IRWXU);
+  return *folder_;
+}
+
+void DiskCache::write(std::string_view key, std::string_view value) const {
+  made_folder();
+  write_file(path_of(key), first_line(key, value).append(key).append(value));
+}
+
 void DiskCache::store(std::string_view key, std::string_view value) const {
-  if (!folder_) return;
   try {
-    // Whoever can write here chooses the code that runs. An existing folder keeps its mode.
-    std::error_code reported_by_write;
-    const fs::path folder = folder_->has_filename() ? *folder_ : folder_->parent_path();
-    fs::create_directories(folder.parent_path(), reported_by_write);
-    mkdir(folder.c_str(), S_IRWXU);
-    write_file(path_of(key), first_line(key, value).append(key).append(value));
+    if (folder_) write(key, value);
   } catch (const Error& error) {
     static std::atomic_flag reported;
     if (!reported.test_and_set()) {
-      fmt::print(stderr,
-                 "qfuse: kernels are not kept on disk: {}. QFUSE_CACHE_DIR moves the cache.\n",
-                 error.what());
+      warn_once(fmt::format("kernels are not kept on disk: {}. QFUSE_CACHE_DIR moves the cache.",
+                            error.what()));
     }
   }
 }

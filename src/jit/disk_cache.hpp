@@ -20,10 +20,13 @@ class DiskCache {
 
   std::optional<std::string> find(std::string_view key) const;
 
-  // A failure costs only speed: it is reported once, on standard error.
+  void write(std::string_view key, std::string_view value) const;
+
+  // The same where a failure costs only speed: it is reported once, on standard error.
   void store(std::string_view key, std::string_view value) const;
 
   const std::optional<std::filesystem::path>& folder() const { return folder_; }
+  const std::filesystem::path& made_folder() const;
   std::vector<std::filesystem::path> entries() const;
 
  private:

@@ -109,6 +109,14 @@ const fs::path& nvrtc_path() {
   return path;
 }
 
+bool has_nvrtc() {
+  try {
+    return !nvrtc_path().empty();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 std::string nvrtc_identity() {
   return fmt::format("libnvrtc of {} bytes", fs::file_size(nvrtc_path()));
 }

@@ -16,6 +16,7 @@ struct Compilation {
 
 // The library's file: $QFUSE_NVRTC, else the one qfuse was built with, else the toolkit's.
 const std::filesystem::path& nvrtc_path();
+bool has_nvrtc();
 
 // Tells one build of NVRTC from another without loading it, wherever it is installed.
 std::string nvrtc_identity();

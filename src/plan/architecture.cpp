@@ -16,6 +16,11 @@ constexpr Architecture kA100{
     .shared_bytes_per_sm = 164 * kKilobyte,
     .memory_bytes_per_clock = 12,
     .prefetch_bytes = 0,
+    .mma_tokens = 32,
+    .mma_stages = 6,
+    .large_stages = 5,
+    .spills_sooner = false,
+    .crossover = {.sure_tokens = 32, .most_tokens = 48},
     .quantize_tile = {.m = 2, .k = 16, .warps = 4},
     .grouped_tile = {.m = 4, .k = 16, .warps = 4, .blocks_per_sm = 32},
     .pointwise_tile = {.m = 2, .k = 8, .warps = 8},
@@ -30,6 +35,11 @@ constexpr Architecture kH100{
     .shared_bytes_per_sm = 228 * kKilobyte,
     .memory_bytes_per_clock = 14.2,
     .prefetch_bytes = 32 * kKilobyte,
+    .mma_tokens = 48,
+    .mma_stages = 6,
+    .large_stages = 5,
+    .spills_sooner = false,
+    .crossover = {.sure_tokens = 16, .most_tokens = 48},
     .quantize_tile = {.m = 2, .k = 16, .warps = 4},
     .grouped_tile = {.m = 4, .k = 16, .warps = 4, .blocks_per_sm = 32},
     .pointwise_tile = {.m = 2, .k = 8, .warps = 8},
@@ -37,7 +47,7 @@ constexpr Architecture kH100{
     .measured = true,
 };
 
-// An SM gets twice an H100's bandwidth, so a thread block keeps twice the loads in flight.
+// 8 TB/s give an SM about twice an H100's bandwidth, so it keeps more loads in flight.
 constexpr Architecture kB200{
     .name = "sm_100a",
     .capability = 100,
@@ -45,6 +55,11 @@ constexpr Architecture kB200{
     .shared_bytes_per_sm = 228 * kKilobyte,
     .memory_bytes_per_clock = 26,
     .prefetch_bytes = 64 * kKilobyte,
+    .mma_tokens = 48,
+    .mma_stages = 8,
+    .large_stages = 6,
+    .spills_sooner = true,
+    .crossover = {.sure_tokens = 0, .most_tokens = 48},
     .quantize_tile = {.m = 4, .k = 16, .warps = 4},
     .grouped_tile = {.m = 4, .k = 16, .warps = 8, .blocks_per_sm = 16},
     .pointwise_tile = {.m = 4, .k = 8, .warps = 8},
@@ -52,6 +67,7 @@ constexpr Architecture kB200{
     .measured = false,
 };
 
+// It has a B200's sizes. Its crossover was measured on a B300, with bitsandbytes' kernels.
 constexpr Architecture kB300{
     .name = "sm_103a",
     .capability = 103,
@@ -59,6 +75,11 @@ constexpr Architecture kB300{
     .shared_bytes_per_sm = 228 * kKilobyte,
     .memory_bytes_per_clock = 26,
     .prefetch_bytes = 64 * kKilobyte,
+    .mma_tokens = 48,
+    .mma_stages = 8,
+    .large_stages = 6,
+    .spills_sooner = true,
+    .crossover = {.sure_tokens = 0, .most_tokens = 48, .wide_share = 0.75},
     .quantize_tile = {.m = 4, .k = 16, .warps = 4},
     .grouped_tile = {.m = 4, .k = 16, .warps = 8, .blocks_per_sm = 16},
     .pointwise_tile = {.m = 4, .k = 8, .warps = 8},
@@ -98,6 +119,7 @@ Architecture architecture_of_device(std::string_view name, int capability, int s
   for (const Architecture& known : kArchitectures) {
     if (known.capability <= capability) arch = known;
   }
+  if (arch.capability != capability) arch.crossover.wide_share = 0;
   arch.name = name;
   arch.capability = capability;
   arch.sm_count = sm_count;

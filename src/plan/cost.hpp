@@ -1,10 +1,11 @@
 // What the cost models of the matmul kernels share.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <initializer_list>
 
-#include "plan/architecture.hpp"
+#include "plan/strategy.hpp"
 
 namespace qfuse::plan {
 
@@ -16,6 +17,19 @@ inline int usable_sms(int cluster, const Architecture& arch) {
 
 inline double scale_bytes_per_weight(const MmaWeights& weights) {
   return 1.0 * (weights.scale_bytes + weights.zero_point_bytes) / weights.column_k;
+}
+
+// With rows routed at random, each expert's count is Poisson distributed.
+inline double token_blocks(const MatmulProblem& problem, int block) {
+  if (problem.groups == 0) return device::ceil_div(problem.most_tokens, block);
+  const double mean = 1.0 * problem.most_tokens / problem.groups;
+  const double spread = 4 * std::sqrt(mean);
+  const int surely_full = static_cast<int>(std::max(mean - spread, 0.0) / block);
+  double blocks = 1 - std::exp(-mean) + surely_full;
+  for (int full = surely_full + 1; full * block < mean + spread; ++full) {
+    blocks += std::erfc((full * block + 0.5 - mean) / std::sqrt(2 * mean)) / 2;
+  }
+  return blocks * problem.groups;
 }
 
 // Limits that are close to one another do not overlap fully.

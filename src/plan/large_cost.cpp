@@ -5,8 +5,6 @@
 namespace qfuse::plan {
 namespace {
 
-using device::ceil_div;
-
 // Clocks, fitted to timings of wgmma on an H100. A word is 16 x 16 weights.
 constexpr double kLaunch = 3390;
 constexpr double kWord = 6.2;
@@ -32,19 +30,6 @@ double word_clocks(const LargeTile& tile) {
   const double per_token =
       tile.wgmma != 0 ? kWordPerToken : kMmaWordPerToken + kMmaLoadPerToken / tile.row_tiles();
   return kWord + kWordOfLoneWarpgroup / (tile.warpgroups * tile.blocks_per_sm) + per_token * tile.m;
-}
-
-// With rows routed at random, each expert's count is Poisson distributed.
-double token_blocks(const MatmulProblem& problem, int block) {
-  if (problem.groups == 0) return ceil_div(problem.most_tokens, block);
-  const double mean = 1.0 * problem.most_tokens / problem.groups;
-  const double spread = 4 * std::sqrt(mean);
-  const int surely_full = static_cast<int>(std::max(mean - spread, 0.0) / block);
-  double blocks = 1 - std::exp(-mean) + surely_full;
-  for (int full = surely_full + 1; full * block < mean + spread; ++full) {
-    blocks += std::erfc((full * block + 0.5 - mean) / std::sqrt(2 * mean)) / 2;
-  }
-  return blocks * problem.groups;
 }
 
 // The last round is shared by slices, but a part of a patch takes more than its share of the time.

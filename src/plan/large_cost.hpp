@@ -2,7 +2,6 @@
 #pragma once
 
 #include "plan/cost.hpp"
-#include "plan/matmul_tiles.hpp"
 
 namespace qfuse::plan {
 

@@ -2,7 +2,6 @@
 
 #include "plan/large_cost.hpp"
 #include "plan/mma_rules.hpp"
-#include "plan/tile_lister.hpp"
 
 namespace qfuse::plan {
 namespace {
@@ -51,7 +50,6 @@ class Lister : TileLister<LargeTile> {
       return Values{tile.tma * ceil_div(arch_.prefetch_bytes, tile.weight_stage_bytes()) *
                     tile.step_k};
     });
-    // Of tiles that the model cannot tell apart, the first wins.
     vary(&LargeTile::panel_steps, 1, kMostPanelSteps, [](LargeTile tile) {
       return Values{kPanelK / tile.step_k, ceil_div(kPanelK / 2, tile.step_k), 1};
     });
@@ -125,35 +123,26 @@ class Lister : TileLister<LargeTile> {
   // As many as fit. Fewer than the least would not cover the latency of L2.
   int stages(LargeTile tile) const {
     const int least = tile.k > kLineK ? 2 : 3;
-    tile.stages = tile.k > kLineK ? 4 : 5;
+    tile.stages = arch_.large_stages - (tile.k > kLineK ? 1 : 0);
     while (tile.stages > least && tile.shared_bytes(problem_.k) > room(tile)) --tile.stages;
     return tile.stages;
   }
 };
 
-// Fusing must not change a result, so a pair sums in the order that one matrix would alone.
-TileOverrides with_order_of_one(MatmulProblem problem, const Architecture& arch, bool wgmma,
-                                TileOverrides overrides) {
-  problem.matrices = 1;
-  const auto one = std::get<LargeTile>(choose_large_tile(problem, arch, wgmma, overrides).tile);
-  overrides.insert({"split_k", one.split_k});
-  if (one.split_k > 1) overrides.insert({"step_k", one.step_k});
-  return overrides;
+// Under mma.sync a thread also holds its part of x, which ptxas loads far ahead.
+bool would_spill(const LargeTile& tile) {
+  const int for_x = std::max(24, tile.m * 5 / 8);
+  return tile.wgmma == 0 && tile.least_registers() + for_x > tile.registers();
 }
 
 }  // namespace
 
-TileChoice choose_large_tile(const MatmulProblem& problem, const Architecture& arch, bool wgmma,
-                             const TileOverrides& overrides) {
-  const TileOverrides forced =
-      problem.matrices == 1 ? overrides : with_order_of_one(problem, arch, wgmma, overrides);
-  const std::vector<LargeTile> candidates = Lister(problem, arch, forced).list(wgmma);
-  if (candidates.empty()) {
-    refuse_fields(wgmma ? Strategy::Wgmma : Strategy::MmaLarge, problem, arch, overrides);
-  }
-  const LargeTile best = std::ranges::min(
-      candidates, {}, [&](const LargeTile& tile) { return modelled_clocks(tile, problem, arch); });
-  return choice_of(best, candidates.size(), modelled_clocks(best, problem, arch), arch, overrides);
+Ranking ranked_large_tiles(const MatmulProblem& problem, const Architecture& arch, bool wgmma,
+                           const TileOverrides& forced) {
+  return ranking_of(Lister(problem, arch, forced).list(wgmma), [&](const LargeTile& tile) {
+    return RankedTile{tile, modelled_clocks(tile, problem, arch),
+                      arch.spills_sooner && would_spill(tile) ? 1 : 0};
+  });
 }
 
 bool needs_sm90(const LargeTile& tile) { return tile.tma != 0 || tile.cluster() > 1; }

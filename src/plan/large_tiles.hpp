@@ -1,12 +1,12 @@
-// Lists the legal tiles of the kernel for many tokens, and picks one.
+// Lists the legal tiles of the kernel for many tokens.
 #pragma once
 
-#include "plan/matmul_tiles.hpp"
+#include "plan/tile_lister.hpp"
 
 namespace qfuse::plan {
 
-TileChoice choose_large_tile(const MatmulProblem& problem, const Architecture& arch, bool wgmma,
-                             const TileOverrides& overrides);
+Ranking ranked_large_tiles(const MatmulProblem& problem, const Architecture& arch, bool wgmma,
+                           const TileOverrides& forced);
 
 bool needs_sm90(const LargeTile& tile);
 

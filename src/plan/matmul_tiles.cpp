@@ -1,76 +1,15 @@
 #include "plan/matmul_tiles.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <cmath>
 
 #include "plan/large_tiles.hpp"
 #include "plan/mma_tiles.hpp"
+#include "plan/simt_tiles.hpp"
+#include "plan/tcgen05_tiles.hpp"
 
 namespace qfuse::plan {
 namespace {
-
-struct StrategyInfo {
-  Strategy strategy;
-  std::string_view name;
-};
-
-constexpr std::array<StrategyInfo, 5> kStrategies{{{Strategy::Simt, "simt"},
-                                                   {Strategy::Mma, "mma"},
-                                                   {Strategy::MmaLarge, "mma-large"},
-                                                   {Strategy::Wgmma, "wgmma"},
-                                                   {Strategy::Dequantize, "dequantize"}}};
-
-std::optional<std::string> why_not_tensor_cores(const MatmulProblem& problem) {
-  if (problem.activation == DType::F32) return "tensor cores take bf16 or f16 activations, not f32";
-  if (!problem.format && problem.weight_dtype != problem.activation) {
-    return fmt::format("tensor cores cannot multiply {} by {}", name_of(problem.activation),
-                       name_of(problem.weight_dtype));
-  }
-  // Rows are copied in pieces of 16 bytes.
-  const int multiple = std::max(device::kLeastSpanK, 128 / problem.weight_bits());
-  if (problem.k % multiple != 0) {
-    return fmt::format("the tensor-core kernel needs K to be a multiple of {}, not {}", multiple,
-                       problem.k);
-  }
-  return {};
-}
-
-TileChoice simt_tile(const MatmulProblem& problem, const Architecture& arch, std::string why,
-                     const TileOverrides& forced) {
-  // A warp's rows share its loads of x, and its tokens the decoding. But an SM needs enough warps
-  // to hide their latency.
-  constexpr int kWarps = 4;
-  constexpr int kWarpsPerSm = 7;
-  const int usual_tokens = device::ceil_div(problem.most_tokens, std::max(problem.groups, 1));
-  int tokens = std::min(device::next_power_of_two(usual_tokens), 16);
-  int rows = tokens > 4 ? 4 : 2;
-  const auto has_few_warps = [&] {
-    return std::int64_t{problem.n} / rows * (problem.most_tokens / tokens) <
-           std::int64_t{kWarpsPerSm} * arch.sm_count;
-  };
-  while (tokens > 4 && has_few_warps()) tokens /= 2;
-  while (rows > 1 && has_few_warps()) rows /= 2;
-  SimtTile tile = overridden(SimtTile{tokens, kWarps * rows, rows}, forced);
-  if (!forced.contains("warp_rows") && tile.n > 0) tile.warp_rows = std::gcd(tile.n, rows);
-  if (!forced.contains("n")) tile.n = kWarps * std::clamp(tile.warp_rows, 1, 8);
-  if (tile.m < 1 || tile.m > 32 || tile.n < 1 || tile.n > 32 || tile.warp_rows < 1 ||
-      tile.warp_rows > 8 || tile.n % tile.warp_rows != 0) {
-    fail(
-        "the simt tile m = {}, n = {}, warp_rows = {} is not allowed; m and n go from 1 to 32, and "
-        "warp_rows divides n and is at most 8",
-        tile.m, tile.n, tile.warp_rows);
-  }
-  return {tile, std::move(why)};
-}
-
-std::optional<std::string> obstacle_to(Strategy strategy, const MatmulProblem& problem,
-                                       const Architecture& arch) {
-  if (strategy == Strategy::Mma && problem.groups > 0) return "it does not take groups";
-  if (strategy == Strategy::Wgmma && !arch.has_wgmma()) {
-    return fmt::format("it needs sm_90a, not {}", arch.name);
-  }
-  return why_not_tensor_cores(problem);
-}
 
 template <class Tile>
 bool has_fields(const TileOverrides& forced) {
@@ -80,69 +19,172 @@ bool has_fields(const TileOverrides& forced) {
   });
 }
 
-// Decided for one matrix, so that a pair sums as that would.
-bool is_mma_faster(MatmulProblem problem, const Architecture& arch) {
-  constexpr double kOverestimate = 1.13;  // of its model, past the 32 tokens that it was fitted to
-  problem.matrices = 1;
-  return problem.most_tokens <= kMostUsualMmaTokens &&
-         choose_mma_tile(problem, arch, {}).clocks <
-             kOverestimate * choose_large_tile(problem, arch, arch.has_wgmma(), {}).clocks;
+bool is_mma_faster(const MatmulProblem& problem, const Architecture& arch) {
+  constexpr double kOverestimate = 1.13;  // of its model against the other
+  const auto clocks = [&](Strategy strategy) {
+    const Ranking tiles = ranked_tiles(strategy, problem, arch, {});
+    return tiles.empty() ? HUGE_VAL : tiles[0].clocks;
+  };
+  return clocks(Strategy::Mma) < kOverestimate * clocks(strategy_for_many(arch));
 }
 
-// Forced fields choose the kernel that takes them, at any M.
-bool takes_mma(const MatmulProblem& problem, const Architecture& arch,
-               const TileOverrides& forced) {
-  if (problem.groups > 0) return false;
+struct Decision {
+  Strategy strategy;
+  std::string reason{};  // if it is not the models'
+};
+
+std::optional<Decision> by_inherited_rule(const MatmulProblem& problem, const Architecture& arch) {
+  constexpr int kTileRows = 64;
+  const int tiles = device::ceil_div(problem.n, kTileRows);
+  const double share = arch.crossover.wide_share;
+  if (share == 0 || tiles <= share * arch.sm_count) return {};
+  return Decision{
+      problem.most_tokens <= kMostFewTokens ? Strategy::Mma : strategy_for_many(arch),
+      fmt::format("inherited: {} N tiles of {} exceed {} of a wave of {} SMs, where a B300 ran "
+                  "bitsandbytes' fused kernel best up to M = {}; the tile has ",
+                  tiles, kTileRows, share, arch.sm_count, kMostFewTokens)};
+}
+
+Decision usual_strategy(const MatmulProblem& problem, const Architecture& arch,
+                        const TileOverrides& forced) {
+  // On an H100, simt otherwise wins only up to about 256 x 256, and there by at most 0.3 us.
+  if (const std::optional<std::string> obstacle = why_not_tensor_cores(problem)) {
+    return {Strategy::Simt, "modelled: " + *obstacle};
+  }
+  const Strategy for_many = strategy_for_many(arch);
+  if (problem.groups > 0) return {for_many};
+  // Forced fields choose the kernel that takes them, at any M.
   if (!forced.empty()) {
     const bool is_narrow = !forced.contains("m") || forced.at("m") <= kMostMmaTokens;
-    if (is_narrow && has_fields<MmaTile>(forced)) return true;
-    if (has_fields<LargeTile>(forced)) return false;
+    if (is_narrow && has_fields<MmaTile>(forced)) return {Strategy::Mma};
+    if (has_fields<LargeTile>(forced)) return {for_many};
   }
-  return problem.most_tokens <= kMostFewTokens || is_mma_faster(problem, arch);
+  if (problem.most_tokens > arch.crossover.most_tokens) return {for_many};
+  if (const std::optional<Decision> decision = by_inherited_rule(problem, arch)) return *decision;
+  const bool is_sure = problem.most_tokens <= arch.crossover.sure_tokens;
+  return {is_sure || is_mma_faster(problem, arch) ? Strategy::Mma : for_many};
 }
 
-Strategy usual_strategy(const MatmulProblem& problem, const Architecture& arch,
-                        const TileOverrides& forced) {
-  if (takes_mma(problem, arch, forced)) return Strategy::Mma;
-  return arch.has_wgmma() ? Strategy::Wgmma : Strategy::MmaLarge;
+// A request, and the problem that it leaves for the kernel.
+class Chooser {
+ public:
+  Chooser(const MatmulProblem& problem, const Architecture& arch, Request request)
+      : arch_(arch),
+        request_(std::move(request)),
+        asked_(strategy_named(request_.strategy)),
+        decoded_(decoded_for(asked_, problem)),
+        problem_(after_decoding(problem.with_matrices(1), decoded_)) {}
+
+  Decoded decoded() const { return decoded_; }
+
+  TileChoice for_one() const { return best(decision(), problem_, request_.tile); }
+
+  // Fusing must not change a result, so a pair sums in the order that one matrix would alone.
+  TileChoice for_pair(TileOverrides fields) const {
+    for (const auto& [name, value] : order_of(for_one().tile)) {
+      if (fields.emplace(name, value).first->second != value) {
+        fail("one matrix alone has {} = {}, and a pair must sum as that does", name, value);
+      }
+    }
+    return best(decision(), problem_.with_matrices(2), fields);
+  }
+
+ private:
+  Decision decision() const {
+    if (!asked_ || asked_ == Strategy::Dequantize) {
+      return usual_strategy(problem_, arch_, request_.tile);
+    }
+    if (const std::optional<std::string> obstacle = obstacle_to(*asked_, problem_, arch_)) {
+      fail("matmul: the strategy {} cannot be forced: {}", name_of(*asked_), *obstacle);
+    }
+    return {*asked_, asked_ == Strategy::Simt ? "forced" : "forced: the tile has "};
+  }
+
+  TileChoice best(Decision decision, const MatmulProblem& problem,
+                  const TileOverrides& fields) const {
+    const Ranking tiles = ranked_tiles(decision.strategy, problem, arch_, fields);
+    if (tiles.empty()) {
+      fail("no {} tile for N = {}, K = {} on {} has the forced fields {}",
+           name_of(decision.strategy), problem.n, problem.k, arch_.name, fields);
+    }
+    if (decision.strategy == Strategy::Simt) return {tiles[0].tile, std::move(decision.reason)};
+    return {tiles[0].tile,
+            fmt::format("{}the lowest estimate of {} legal tiles{}, {:.0f} clocks on {} SMs",
+                        decision.reason.empty() ? "modelled: " : decision.reason, tiles.size(),
+                        request_.tile.empty() ? "" : " with the forced fields", tiles[0].clocks,
+                        arch_.sm_count)};
+  }
+
+  const Architecture& arch_;
+  Request request_;
+  std::optional<Strategy> asked_;
+  Decoded decoded_;
+  MatmulProblem problem_;
+};
+
+std::optional<Request> forced_request(const CompileOptions& options) {
+  if (options.matmul_strategy.empty() && options.matmul_tile.empty()) return {};
+  return Request{options.matmul_strategy, options.matmul_tile};
+}
+
+// The tuning of one matrix, if it is allowed and has a legal tile.
+const Tuned* usable_tuning(const MatmulProblem& problem, const Target& target) {
+  if (forced_request(target.options)) return nullptr;
+  const Tuned* const tuned = target.tuning.find(
+      describe(problem.with_matrices(1)),
+      [&](const Request& request) { Chooser(problem, target.arch, request).for_one(); });
+  const bool is_native = tuned != nullptr && tuned->request.strategy == name_of(Strategy::Tcgen05);
+  return is_native && !target.options.native_instructions ? nullptr : tuned;
+}
+
+Chooser chooser_for(const MatmulProblem& problem, const Target& target, const Tuned* tuned) {
+  return {problem, target.arch,
+          tuned != nullptr ? tuned->request : forced_request(target.options).value_or(Request{})};
 }
 
 }  // namespace
 
-std::string_view name_of(Strategy strategy) {
-  return kStrategies.at(static_cast<std::size_t>(strategy)).name;
+Ranking ranked_tiles(Strategy strategy, const MatmulProblem& problem, const Architecture& arch,
+                     const TileOverrides& forced) {
+  switch (strategy) {
+    case Strategy::Simt: return {{simt_tile(problem, arch, forced), 0}};
+    case Strategy::Mma: return ranked_mma_tiles(problem, arch, forced);
+    case Strategy::Tcgen05: return ranked_tcgen05_tiles(problem, arch, forced);
+    default: return ranked_large_tiles(problem, arch, strategy == Strategy::Wgmma, forced);
+  }
 }
 
-std::optional<Strategy> forced_strategy(const CompileOptions& options) {
-  if (options.matmul_strategy.empty()) return {};
-  return row_named(kStrategies, options.matmul_strategy, "matmul strategy").strategy;
-}
-
-std::string_view strategy_name(const Tile& tile) {
+TileOverrides order_of(const Tile& tile) {
+  if (const auto* const mma = std::get_if<MmaTile>(&tile)) {
+    return {{"k", mma->k}, {"warps_k", mma->warps_k}, {"split_k", mma->split_k}};
+  }
   if (const auto* const large = std::get_if<LargeTile>(&tile)) {
-    return name_of(large->wgmma != 0 ? Strategy::Wgmma : Strategy::MmaLarge);
+    if (large->split_k == 1) return {{"split_k", 1}};
+    return {{"split_k", large->split_k}, {"step_k", large->step_k}};
   }
-  if (std::holds_alternative<RowwiseTile>(tile)) return "rowwise";
-  return name_of(std::holds_alternative<MmaTile>(tile) ? Strategy::Mma : Strategy::Simt);
+  if (const auto* const tcgen05 = std::get_if<Tcgen05Tile>(&tile)) {
+    return {{"mma_k", tcgen05->mma_k}};
+  }
+  return {};
 }
 
-TileChoice choose_matmul_tile(const MatmulProblem& problem, const Architecture& arch,
-                              const CompileOptions& options) {
-  const TileOverrides& fields = options.matmul_tile;
-  std::optional<Strategy> forced = forced_strategy(options);
-  if (forced == Strategy::Dequantize) forced.reset();  // the weights are floats by now
-  if (forced == Strategy::Simt) return simt_tile(problem, arch, "forced", fields);
-  if (forced) {
-    if (const std::optional<std::string> obstacle = obstacle_to(*forced, problem, arch)) {
-      fail("matmul: the strategy {} cannot be forced: {}", name_of(*forced), *obstacle);
-    }
-  } else if (const std::optional<std::string> obstacle = why_not_tensor_cores(problem)) {
-    // On an H100, simt otherwise wins only up to about 256 x 256, and there by at most 0.3 us.
-    return simt_tile(problem, arch, *obstacle, fields);
+Decoded decoded_operands(const MatmulProblem& problem, const Target& target) {
+  return chooser_for(problem, target, usable_tuning(problem, target)).decoded();
+}
+
+TileChoice choose_matmul_tile(const MatmulProblem& problem, const Target& target) {
+  const Tuned* const one = usable_tuning(problem, target);
+  const Chooser chooser = chooser_for(problem, target, one);
+  if (problem.matrices == 1) {
+    return one == nullptr ? chooser.for_one() : TileChoice{chooser.for_one().tile, one->why()};
   }
-  const Strategy strategy = forced ? *forced : usual_strategy(problem, arch, fields);
-  if (strategy == Strategy::Mma) return choose_mma_tile(problem, arch, fields);
-  return choose_large_tile(problem, arch, strategy == Strategy::Wgmma, fields);
+  if (forced_request(target.options)) return chooser.for_pair(target.options.matmul_tile);
+  const Tuned* const pair = target.tuning.find(
+      describe(problem), [&](const Request& request) { chooser.for_pair(request.tile); });
+  if (pair != nullptr) return {chooser.for_pair(pair->request.tile).tile, pair->why()};
+  TileChoice choice = chooser.for_pair({});
+  if (one != nullptr) choice.why = one->why() + ", for one matrix of this pair";
+  return choice;
 }
 
 }  // namespace qfuse::plan

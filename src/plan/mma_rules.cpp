@@ -18,6 +18,13 @@ bool allows_split(const MmaTile& tile, const MatmulProblem& problem) {
   return is_power_of_two(tile.split_k) && tile.n % (4 * tile.split_k) == 0 && last_k < problem.k;
 }
 
+// Fitted to the spills of ptxas 13.0 for sm_100a and sm_103a.
+int spare_registers(const MmaTile& tile) {
+  if (tile.token_tiles() <= 2) return 0;
+  const bool has_float_zero_points = tile.weights.zero_point_bytes > 1;
+  return tile.row_tiles() * tile.warp_k() > (has_float_zero_points ? 192 : 256) ? 56 : 28;
+}
+
 }  // namespace
 
 MmaWeights weights_of(const MatmulProblem& problem, int stage_k) {
@@ -71,12 +78,13 @@ bool is_legal(const MmaTile& tile, const MatmulProblem& problem, const Architect
          tile.shared_bytes(problem.k) <= arch.shared_bytes_each(tile.blocks_per_sm);
 }
 
-bool fits_registers(const MmaTile& tile) {
+bool fits_registers(const MmaTile& tile, const Architecture& arch) {
   constexpr int kOfScheduler = 512;  // for each lane, shared by a quarter of the SM's warps
   constexpr int kOthers = 44;
   const int warps = device::ceil_div(tile.blocks_per_sm * tile.threads(), 4 * device::kWarpSize);
   const int for_each_token_tile = 4 * tile.row_tiles() + 12;
-  return tile.token_tiles() * for_each_token_tile + kOthers <= kOfScheduler / warps / 8 * 8;
+  const int others = kOthers + (arch.spills_sooner ? spare_registers(tile) : 0);
+  return tile.token_tiles() * for_each_token_tile + others <= kOfScheduler / warps / 8 * 8;
 }
 
 }  // namespace qfuse::plan

@@ -1,7 +1,7 @@
 // Which tiles the mma.sync kernel can run.
 #pragma once
 
-#include "plan/matmul_tiles.hpp"
+#include "plan/strategy.hpp"
 
 namespace qfuse::plan {
 
@@ -20,6 +20,6 @@ bool needs_sm90(const MmaTile& tile);
 bool is_legal(const MmaTile& tile, const MatmulProblem& problem, const Architecture& arch);
 
 // Whether a thread's registers are enough, so that none spills.
-bool fits_registers(const MmaTile& tile);
+bool fits_registers(const MmaTile& tile, const Architecture& arch);
 
 }  // namespace qfuse::plan

@@ -5,7 +5,6 @@
 
 #include "plan/mma_cost.hpp"
 #include "plan/mma_rules.hpp"
-#include "plan/tile_lister.hpp"
 
 namespace qfuse::plan {
 namespace {
@@ -14,7 +13,6 @@ using device::ceil_div;
 using device::kMmaRows;
 
 constexpr int kWarps = 8;
-constexpr int kMostStages = 6;
 constexpr int kLeastPanelK = 1024;
 constexpr int kMostPanelK = 4096;
 constexpr int kMostPanelSteps = 64;
@@ -28,8 +26,8 @@ class Lister : TileLister<MmaTile> {
 
   std::vector<MmaTile> list() {
     vary(&MmaTile::m, 4, kMostMmaTokens, [&](MmaTile) {
-      const int widest = arch_.measured ? kMostUsualMmaTokens : kMostFewTokens;
-      return Values{problem_.most_tokens <= widest ? problem_.most_tokens : kMostFewTokens};
+      return Values{problem_.most_tokens <= arch_.mma_tokens ? problem_.most_tokens
+                                                             : kMostFewTokens};
     });
     vary(&MmaTile::warps_n, 1, 16, [](MmaTile) { return Values{1, 2, 4}; });
     vary(&MmaTile::warps_k, 1, 16,
@@ -102,21 +100,12 @@ class Lister : TileLister<MmaTile> {
 
   Values stages(const MmaTile& tile) const {
     Values values{2};
-    while (values.back() < std::min(tile.steps(problem_.k), kMostStages)) {
+    while (values.back() < std::min(tile.steps(problem_.k), arch_.mma_stages)) {
       values.push_back(values.back() + 1);
     }
     return values;
   }
 };
-
-// Fusing must not change a result, so a pair sums in the order that one matrix would alone.
-TileOverrides with_order_of_one(MatmulProblem problem, const Architecture& arch,
-                                TileOverrides overrides) {
-  problem.matrices = 1;
-  const auto one = std::get<MmaTile>(choose_mma_tile(problem, arch, overrides).tile);
-  overrides.insert({{"k", one.k}, {"warps_k", one.warps_k}, {"split_k", one.split_k}});
-  return overrides;
-}
 
 // While one block takes all tokens, a further wave never won by more than noise on an H100.
 int waves_to_avoid(const MmaTile& tile, const MatmulProblem& problem, const Architecture& arch) {
@@ -135,17 +124,16 @@ bool has_room_for_pair(MmaTile tile, const MatmulProblem& problem, const Archite
 
 }  // namespace
 
-TileChoice choose_mma_tile(const MatmulProblem& problem, const Architecture& arch,
-                           const TileOverrides& overrides) {
-  const TileOverrides forced =
-      problem.matrices == 1 ? overrides : with_order_of_one(problem, arch, overrides);
-  const std::vector<MmaTile> candidates = Lister(problem, arch, forced).list();
-  if (candidates.empty()) refuse_fields(Strategy::Mma, problem, arch, overrides);
-  const MmaTile best = std::ranges::min(candidates, {}, [&](const MmaTile& tile) {
-    return std::tuple(!has_room_for_pair(tile, problem, arch), !fits_registers(tile),
-                      waves_to_avoid(tile, problem, arch), modelled_clocks(tile, problem, arch));
+Ranking ranked_mma_tiles(const MatmulProblem& problem, const Architecture& arch,
+                         const TileOverrides& forced) {
+  constexpr int kSpills = 1 << 28;
+  constexpr int kCannotPair = 2 * kSpills;
+  return ranking_of(Lister(problem, arch, forced).list(), [&](const MmaTile& tile) {
+    return RankedTile{tile, modelled_clocks(tile, problem, arch),
+                      (has_room_for_pair(tile, problem, arch) ? 0 : kCannotPair) +
+                          (fits_registers(tile, arch) ? 0 : kSpills) +
+                          waves_to_avoid(tile, problem, arch)};
   });
-  return choice_of(best, candidates.size(), modelled_clocks(best, problem, arch), arch, overrides);
 }
 
 }  // namespace qfuse::plan

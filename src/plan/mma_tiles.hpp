@@ -1,15 +1,14 @@
 #pragma once
 
-#include "plan/matmul_tiles.hpp"
+#include "plan/tile_lister.hpp"
 
 namespace qfuse::plan {
 
 constexpr int kMostFewTokens = 32;
-constexpr int kMostUsualMmaTokens = 48;  // in one tile; any more would spill
 constexpr int kMostMmaTokens = 64;
 
-// Lists the legal tiles of the kernel for few tokens, and takes the lowest modelled time.
-TileChoice choose_mma_tile(const MatmulProblem& problem, const Architecture& arch,
-                           const TileOverrides& overrides);
+// The legal tiles of the kernel for few tokens.
+Ranking ranked_mma_tiles(const MatmulProblem& problem, const Architecture& arch,
+                         const TileOverrides& forced);
 
 }  // namespace qfuse::plan

@@ -1,16 +1,11 @@
 #include "plan/operands.hpp"
 
-#include <map>
-
-#include "plan/matmul_tiles.hpp"
-
 namespace qfuse::plan {
 
 using ir::Node;
 using ir::NodeId;
 
-ir::Graph with_decoded_operands(const ir::Graph& graph, const CompileOptions& options) {
-  const int decoded_operands = forced_strategy(options) == Strategy::Dequantize ? 2 : 1;
+ir::Graph with_decoded_operands(const ir::Graph& graph, const Decodings& decodings) {
   ir::Graph result;
   std::vector<NodeId> new_ids;
   std::map<std::pair<NodeId, DType>, NodeId> decoded;
@@ -25,12 +20,8 @@ ir::Graph with_decoded_operands(const ir::Graph& graph, const CompileOptions& op
     return entry->second;
   };
   for (NodeId id = 0; id < graph.size(); ++id) {
-    Node node = graph[id];
-    for (NodeId& operand : node.operands) operand = new_ids[operand];
-    for (const ir::NamedOperand& named : ir::kNamedOperands) {
-      if (std::optional<NodeId>& operand = node.*named.member) operand = new_ids[*operand];
-    }
-    for (int i = 0; i < decoded_operands && is_matmul(node.op); ++i) {
+    Node node = with_operands(graph[id], [&](NodeId operand) { return new_ids[operand]; });
+    for (int i = 0; is_matmul(node.op) && i < static_cast<int>(decodings.at(id)); ++i) {
       if (!result[node.operands[i]].type.format) continue;
       node.operands[i] =
           decode(node.operands[i], usual_product_dtype(result[node.operands[0]].type));

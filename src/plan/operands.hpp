@@ -1,14 +1,20 @@
 // Decodes the matmul operands that a kernel does not take as they are stored.
 #pragma once
 
+#include <map>
+
 #include "ir/graph.hpp"
-#include "qfuse/options.hpp"
 
 namespace qfuse::plan {
 
-// Puts a dequantize before each quantized x, and under the strategy "dequantize" before each
-// quantized weight. Global scales are left to the epilogue, so NVFP4 and MX are exact in 16 bits.
-ir::Graph with_decoded_operands(const ir::Graph& graph, const CompileOptions& options);
+// Of a matmul's operands, as far as they are quantized. Each needs more workspace than the last.
+enum class Decoded { Neither, X, Both };
+
+using Decodings = std::map<ir::NodeId, Decoded>;  // for each matmul
+
+// Puts a dequantize before those operands. Global scales are left to the epilogue, so NVFP4 and MX
+// are exact in 16 bits.
+ir::Graph with_decoded_operands(const ir::Graph& graph, const Decodings& decodings);
 
 // The node whose global scale, if it has one, a matmul must apply for this operand.
 const ir::Node& scaled_source(const ir::Graph& graph, ir::NodeId operand);

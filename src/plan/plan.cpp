@@ -17,8 +17,6 @@ namespace {
 using device::ceil_div;
 using ir::Op;
 
-enum RowwiseClass { Small, Large };
-
 constexpr std::int64_t kMostBlocks = std::numeric_limits<std::int32_t>::max();
 
 // The most atoms of padding that one warp should have to zero.
@@ -30,7 +28,9 @@ std::int64_t padded_atoms(const ir::Graph& graph, const Segment& segment) {
   const ir::Node& anchor = graph[*segment.anchor];
   const std::optional<Format>& format = anchor.type.format;
   if (anchor.op != Op::GroupScales && (!format || format->layout == ScaleLayout::Linear)) return 0;
-  return graph.group_count(anchor) * ceil_div(graph.scale_columns(anchor), device::kAtomColumns);
+  const Shape& shape = anchor.type.shape;
+  const std::int64_t groups = shape.size() == 3 ? shape[0].constant : graph.group_count(anchor);
+  return groups * ceil_div(graph.scale_columns(anchor), device::kAtomColumns);
 }
 
 struct BlockCounter {
@@ -71,6 +71,11 @@ struct BlockCounter {
     return std::min<std::int64_t>(blocks * tile.slices(), std::max(resident, tile.cluster()));
   }
 
+  std::int64_t operator()(const Tcgen05Tile& tile) const {
+    const std::int64_t patches = most_patches(tile);
+    return patches > kMostBlocks ? patches : std::min<std::int64_t>(patches, kernel.sm_count);
+  }
+
   template <class MatmulTile>
   std::int64_t most_patches(const MatmulTile& tile) const {
     return token_blocks(tile.m) *
@@ -102,26 +107,19 @@ void check_indexed_rows(const ir::Graph& graph, const Segment& segment, const Si
   }
 }
 
-MatmulProblem matmul_problem(const ir::Graph& graph, const Segment& segment, int size_class) {
-  const ir::Node& matmul = graph[*segment.anchor];
-  const std::vector<ir::NodeId>& operands = matmul.operands;
-  const ir::Type& weight = graph[operands[1]].type;
-  return {.most_tokens = kTokenClasses.at(size_class),
-          .n = static_cast<int>(segment.shape.back().constant),
-          .k = static_cast<int>(weight.shape.back().constant),
-          .activation = graph[operands[0]].type.dtype,
-          .format = weight.format,
-          .weight_dtype = weight.dtype,
-          .matrices = static_cast<int>(segment.anchors().size()),
-          .groups = matmul.offsets ? static_cast<int>(graph.group_count(matmul)) : 0};
-}
-
 // The copy engine and the offsets count rows in 32 bits.
 void check_matmul_rows(const ir::Node& matmul, std::int64_t rows) {
   if (rows > (matmul.offsets ? ir::kMaxIndexedSize : std::numeric_limits<std::int32_t>::max())) {
     fail("{}: x has {} rows; allowed: up to {}", info(matmul.op).name, rows,
          matmul.offsets ? "2^30" : "2^31 - 1");
   }
+}
+
+// There is no conversion to bf16. With many tokens it saves little, and takes registers.
+bool converts_fp4(const MatmulProblem& problem, Strategy strategy) {
+  return problem.format && info(*problem.format).device_code == "E2m1Code" &&
+         (strategy == Strategy::Simt ||
+          (strategy == Strategy::Mma && problem.activation == DType::F16));
 }
 
 // Reserves so much shared memory that no further block fits an SM.
@@ -132,7 +130,6 @@ void reserve(KernelPlan& kernel, const TensorCoreTile& tile, const MatmulProblem
   kernel.shared_bytes =
       std::max(tile.shared_bytes(problem.k), arch.shared_bytes_each(tile.blocks_per_sm + 1) + 1024);
   kernel.cluster = tile.cluster();
-  kernel.needs_sm90 = needs_sm90(tile);
 }
 
 }  // namespace
@@ -145,9 +142,7 @@ Work work_of(const ir::Graph& graph, const Segment& segment, const Sizes& sizes)
   check_indexed_rows(graph, segment, sizes);
   if (multiplies(graph, segment)) {
     check_matmul_rows(graph[*segment.anchor], rows);
-    const auto* const found =
-        std::lower_bound(kTokenClasses.begin(), kTokenClasses.end() - 1, rows);
-    return {elements, rows, static_cast<int>(found - kTokenClasses.begin())};
+    return {elements, rows, token_class(rows)};
   }
   const std::int64_t atoms = padded_atoms(graph, segment);
   if (atoms > 0 && std::max(rows, atoms) > ir::kMaxIndexedSize) {
@@ -158,7 +153,8 @@ Work work_of(const ir::Graph& graph, const Segment& segment, const Sizes& sizes)
 }
 
 KernelPlan plan_kernel(const ir::Graph& graph, const Segment& segment, int index, int size_class,
-                       const Architecture& arch, const CompileOptions& options) {
+                       const Target& target) {
+  const Architecture& arch = target.arch;
   std::string_view op = segment.by_rows ? "rows" : "pointwise";
   if (segment.anchor) op = info(graph[*segment.anchor].op).name;
   if (segment.helper) op = name_of(*segment.helper);
@@ -167,22 +163,31 @@ KernelPlan plan_kernel(const ir::Graph& graph, const Segment& segment, int index
                       .name = fmt::format("qfuse_{}_{}", op, index),
                       .tile = choice.tile,
                       .why = std::move(choice.why),
-                      .sm_count = arch.sm_count};
+                      .sm_count = arch.sm_count,
+                      .native_conversions = target.native_conversions};
   };
   if (!multiplies(graph, segment)) {
-    return plan_with(
-        choose_rowwise_tile(graph, segment, size_class == Small, arch, options.rowwise_tile));
+    return plan_with(choose_rowwise_tile(graph, segment, size_class == Small, target));
   }
-  const MatmulProblem problem = matmul_problem(graph, segment, size_class);
-  KernelPlan kernel = plan_with(choose_matmul_tile(problem, arch, options));
+  const MatmulProblem problem = problem_of(graph, graph[*segment.anchor], size_class)
+                                    .with_matrices(static_cast<int>(segment.anchors().size()));
+  KernelPlan kernel = plan_with(choose_matmul_tile(problem, target));
   kernel.most_tokens = problem.most_tokens;
+  kernel.native_conversions &= converts_fp4(problem, strategy_of(kernel.tile));
   if (const auto* const mma = std::get_if<MmaTile>(&kernel.tile)) {
     reserve(kernel, *mma, problem, arch);
+    kernel.needs_sm90 = needs_sm90(*mma);
   } else if (const auto* const large = std::get_if<LargeTile>(&kernel.tile)) {
     reserve(kernel, *large, problem, arch);
-    kernel.needs_wgmma = large->wgmma != 0;
+    kernel.needs_sm90 = needs_sm90(*large);
+  } else if (const auto* const tcgen05 = std::get_if<Tcgen05Tile>(&kernel.tile)) {
+    reserve(kernel, *tcgen05, problem, arch);
   }
   return kernel;
+}
+
+std::string_view strategy_name(const Tile& tile) {
+  return std::holds_alternative<RowwiseTile>(tile) ? "rowwise" : name_of(strategy_of(tile));
 }
 
 LaunchShape launch_shape(const ir::Graph& graph, const KernelPlan& kernel, const Work& work) {

@@ -27,7 +27,7 @@ struct KernelPlan {
   int shared_bytes = 0;     // of dynamic shared memory
   int cluster = 1;
   bool needs_sm90 = false;
-  bool needs_wgmma = false;
+  bool native_conversions = false;
   std::int64_t most_tokens = 0;  // of a matmul
 };
 
@@ -41,7 +41,10 @@ struct LaunchShape {
 Work work_of(const ir::Graph& graph, const Segment& segment, const Sizes& sizes);
 
 KernelPlan plan_kernel(const ir::Graph& graph, const Segment& segment, int index, int size_class,
-                       const Architecture& arch, const CompileOptions& options);
+                       const Target& target);
+
+// "rowwise", or a matmul's.
+std::string_view strategy_name(const Tile& tile);
 
 LaunchShape launch_shape(const ir::Graph& graph, const KernelPlan& kernel, const Work& work);
 

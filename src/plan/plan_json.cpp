@@ -47,6 +47,7 @@ std::string plan_to_json(const ir::Graph& graph, const std::vector<KernelPlan>& 
                                {"strategy", strategy_name(kernel.tile)},
                                {"tile", tile_to_json(kernel.tile)},
                                {"why", kernel.why},
+                               {"native_conversions", kernel.native_conversions},
                                {"blocks", launch.blocks},
                                {"threads", launch.threads},
                                {"shared_bytes", launch.shared_bytes}});

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/formats.hpp"
 #include "layout/swizzle.cuh"
 #include "plan/rowwise_demands.hpp"
 
@@ -96,13 +97,38 @@ void share_out_rows(RowwiseTile& tile, const Demands& demands) {
 
 }  // namespace
 
-TileChoice choose_rowwise_tile(const ir::Graph& graph, const Segment& segment, bool small,
-                               const Architecture& arch, const TileOverrides& overrides) {
+std::string describe_rowwise(const ir::Graph& graph, const Segment& segment, bool small) {
+  const auto element_of = [&](ir::NodeId id) {
+    const ir::Type& type = graph[id].type;
+    return type.format ? describe(*type.format) : std::string(name_of(type.dtype));
+  };
+  std::vector<std::string> steps(segment.loaded.size());
+  std::ranges::transform(segment.loaded, steps.begin(), element_of);
+  for (const ir::NodeId id : segment.computed) {
+    const ir::Node& node = graph[id];
+    if (node.op == Op::Dequantize || is_view(node.op))
+      steps.push_back(element_of(node.operands[0]));
+    steps.emplace_back(info(node.op).name);
+  }
+  std::vector<std::string> results(segment.stored.size());
+  std::ranges::transform(segment.stored, results.begin(), element_of);
+  if (segment.anchor) {
+    steps.emplace_back(info(graph[*segment.anchor].op).name);
+    results.push_back(element_of(*segment.anchor));
+  }
+  return fmt::format(
+      "{} to {}, {}{}", fmt::join(steps, " "), fmt::join(results, " "), small ? "small" : "large",
+      segment.by_rows ? fmt::format(", rows of {}", segment.shape.back().constant) : "");
+}
+
+TileChoice fit_rowwise_tile(const ir::Graph& graph, const Segment& segment, bool small,
+                            const Architecture& arch, const TileOverrides& overrides) {
   const Op anchor = segment.anchor ? graph[*segment.anchor].op : Op::Cast;
   const Demands demands = demands_of(graph, segment);
   auto [tile, kind] = starting_tile(anchor, arch);
-  std::string why = fmt::format("{}'s {} tile, {}", arch.name, kind,
-                                arch.measured ? "measured" : "derived from its bandwidth");
+  const char* const origin = arch.measured ? "measured" : "modelled";
+  std::string why = fmt::format("{}: {}'s {} tile{}", origin, arch.name, kind,
+                                arch.measured ? "" : ", derived from its bandwidth");
   const int inputs_of_16_bits = device::next_power_of_two(demands.streamed_bytes) / 2;
   if (small) {
     tile.m = 1;
@@ -136,17 +162,32 @@ TileChoice choose_rowwise_tile(const ir::Graph& graph, const Segment& segment, b
   tile = overridden(tile, overrides);
   if (!overrides.empty()) why += "; with forced fields";
   check_tile(tile, demands);
-  if (segment.helper == Helper::PresetGlobalScale) return {RowwiseTile{1, 1, 1}, "one store"};
+  if (segment.helper == Helper::PresetGlobalScale)
+    return {RowwiseTile{1, 1, 1}, "modelled: one store"};
   if (segment.helper) {
     RowwiseTile own = arch.nest_tile;
     own.summed_elements = tile.elements();
-    return {own, fmt::format("{}'s tile for nested statistics", arch.name)};
+    return {own, fmt::format("{}: {}'s tile for nested statistics", origin, arch.name)};
   }
   if (segment.by_rows) share_out_rows(tile, demands);
   if (anchor == Op::GroupScales) {
     tile.k = segment.shape[1].constant % device::kAtomColumns == 0 ? device::kAtomColumns : 1;
   }
   return {tile, why};
+}
+
+TileChoice choose_rowwise_tile(const ir::Graph& graph, const Segment& segment, bool small,
+                               const Target& target) {
+  const auto fit = [&](const TileOverrides& fields) {
+    return fit_rowwise_tile(graph, segment, small, target.arch, fields);
+  };
+  if (!target.options.rowwise_tile.empty()) return fit(target.options.rowwise_tile);
+  const Tuned* const tuned = target.tuning.find(describe_rowwise(graph, segment, small),
+                                                [&](const Request& request) { fit(request.tile); });
+  if (tuned == nullptr) return fit({});
+  TileChoice choice = fit(tuned->request.tile);
+  if (!segment.helper) choice.why = tuned->why();
+  return choice;
 }
 
 }  // namespace qfuse::plan

@@ -9,6 +9,7 @@
 
 #include "matmul/large/tile.cuh"
 #include "matmul/mma_tile.cuh"
+#include "matmul/tcgen05/tile.cuh"
 #include "qfuse/options.hpp"
 #include "support/named.hpp"
 
@@ -44,12 +45,13 @@ struct SimtTile {
 using device::LargeTile;
 using device::MmaTile;
 using device::MmaWeights;
-using Tile = std::variant<RowwiseTile, SimtTile, MmaTile, LargeTile>;
+using device::Tcgen05Operands;
+using device::Tcgen05Tile;
+using Tile = std::variant<RowwiseTile, SimtTile, MmaTile, LargeTile, Tcgen05Tile>;
 
 struct TileChoice {
   Tile tile;
   std::string why;
-  double clocks = 0;  // if a model chose it
 };
 
 template <class T>
@@ -101,7 +103,22 @@ constexpr std::array<TileField<LargeTile>, 13> fields_of(const LargeTile& /*tile
            {"tma", &LargeTile::tma}}};
 }
 
+constexpr std::array<TileField<Tcgen05Tile>, 6> fields_of(const Tcgen05Tile& /*tile*/) {
+  return {{{"m", &Tcgen05Tile::m},
+           {"n", &Tcgen05Tile::n},
+           {"k", &Tcgen05Tile::k},
+           {"mma_k", &Tcgen05Tile::mma_k},
+           {"stages", &Tcgen05Tile::stages},
+           {"accumulators", &Tcgen05Tile::accumulators}}};
+}
+
 // These follow from the format, and cannot be forced.
+constexpr std::array<TileField<Tcgen05Operands>, 3> fields_of(const Tcgen05Operands& /*weights*/) {
+  return {{{"count", &Tcgen05Operands::count},
+           {"bits", &Tcgen05Operands::bits},
+           {"scale_block", &Tcgen05Operands::scale_block}}};
+}
+
 constexpr std::array<TileField<MmaWeights>, 6> fields_of(const MmaWeights& /*weights*/) {
   return {{{"count", &MmaWeights::count},
            {"bits", &MmaWeights::bits},
@@ -118,6 +135,17 @@ T overridden(T tile, const TileOverrides& overrides) {
     tile.*row_named(fields, name, "tile field").member = value;
   }
   return tile;
+}
+
+// What forces this very tile.
+inline TileOverrides all_fields(const Tile& tile) {
+  TileOverrides fields;
+  std::visit(
+      [&](const auto& each) {
+        for (const auto& field : fields_of(each)) fields.emplace(field.name, each.*field.member);
+      },
+      tile);
+  return fields;
 }
 
 inline int threads_of(const Tile& tile) {

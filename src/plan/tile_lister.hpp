@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "plan/matmul_tiles.hpp"
+#include "plan/strategy.hpp"
 
 namespace qfuse::plan {
 
@@ -42,19 +42,22 @@ class TileLister {
   std::vector<T> tiles_{T{}};
 };
 
-[[noreturn]] inline void refuse_fields(Strategy strategy, const MatmulProblem& problem,
-                                       const Architecture& arch, const TileOverrides& forced) {
-  fail("no {} tile for N = {}, K = {} on {} has the forced fields {}", name_of(strategy), problem.n,
-       problem.k, arch.name, forced);
-}
+struct RankedTile {
+  Tile tile;
+  double clocks;
+  int drawback = 0;  // that the model does not see; it counts before the clocks
+};
 
-inline TileChoice choice_of(const Tile& best, std::size_t candidates, double clocks,
-                            const Architecture& arch, const TileOverrides& forced) {
-  return {best,
-          fmt::format("the lowest modelled time of {} legal tiles{}: {:.0f} clocks on {} SMs",
-                      candidates, forced.empty() ? "" : " with the forced fields", clocks,
-                      arch.sm_count),
-          clocks};
+using Ranking = std::vector<RankedTile>;
+
+// Of tiles that `rank` cannot tell apart, the first wins.
+template <class T, class Rank>
+Ranking ranking_of(const std::vector<T>& tiles, Rank rank) {
+  Ranking ranking(tiles.size());
+  std::ranges::transform(tiles, ranking.begin(), rank);
+  std::ranges::stable_sort(
+      ranking, {}, [](const RankedTile& each) { return std::pair(each.drawback, each.clocks); });
+  return ranking;
 }
 
 }  // namespace qfuse::plan

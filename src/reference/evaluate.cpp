@@ -67,8 +67,9 @@ class Evaluator {
   }
 
   ScalePlaces swizzled_places(const Node& node) {
-    ScalePlaces places(ir::resolve(graph_.unpadded_shape(node)[0], sizes_),
-                       graph_.scale_columns(node));
+    const Extents shape = ir::resolve(graph_.unpadded_shape(node), sizes_);
+    ScalePlaces places(shape.end()[-2], graph_.scale_columns(node),
+                       shape.size() == 3 ? shape[0] : 1);
     if (node.offsets) {
       places.split(tensor({*node.offsets}), optional_tensor(node.output_offsets), node.convention);
     }
@@ -202,6 +203,7 @@ class Evaluator {
       default:
         if (is_reduction(node.op)) return store(id, reduced(node));
         std::vector<const HostTensor*> operands;
+        operands.reserve(node.operands.size());
         for (const NodeId operand : node.operands) operands.push_back(&tensor({operand}));
         return store(id, pointwise(node.op, operands, shape_of(id)));
     }

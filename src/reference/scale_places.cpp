@@ -10,8 +10,11 @@ namespace qfuse::reference {
 
 using device::Fault;
 
-ScalePlaces::ScalePlaces(std::int64_t rows, std::int64_t columns)
-    : columns_(columns), groups_{{0, 0, static_cast<int>(rows), 0}} {}
+ScalePlaces::ScalePlaces(std::int64_t rows, std::int64_t columns, std::int64_t matrices)
+    : columns_(columns) {
+  for (int i = 0; i < matrices; ++i)
+    groups_.push_back(device::Group::in_stack(i, static_cast<int>(rows)));
+}
 
 void ScalePlaces::split(const HostTensor& offsets, const HostTensor* output_offsets,
                         OffsetConvention convention) {

@@ -19,8 +19,8 @@ class ScalePlaces {
   // For linear scales of several matrices, each of which is a group.
   explicit ScalePlaces(std::int64_t matrix_blocks) : matrix_blocks_(matrix_blocks) {}
 
-  // For swizzled scales.
-  ScalePlaces(std::int64_t rows, std::int64_t columns);
+  // For swizzled scales. Each matrix is a group.
+  ScalePlaces(std::int64_t rows, std::int64_t columns, std::int64_t matrices = 1);
 
   // Makes swizzled scales grouped. Refuses bad offsets.
   void split(const HostTensor& offsets, const HostTensor* output_offsets,

@@ -61,7 +61,7 @@ int Device::attribute(CUdevice_attribute which) const {
 CUfunction Device::load(const std::string& source, const std::string& kernel,
                         int shared_bytes) const {
   return kernels_.get(kernel + "\n" + source, [&] {
-    const std::string& cubin = jit::cubin_for(source, target_);
+    const std::string& cubin = jit::cubin_for(source, target_, kernel);
     const DeviceScope scope(*this);
     CUmodule module = nullptr;
     const CUresult loaded = driver().ModuleLoadData(&module, cubin.data());

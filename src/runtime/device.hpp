@@ -25,6 +25,7 @@ class Device {
   const std::string& name() const { return name_; }
   const plan::Architecture& architecture() const { return architecture_; }
   CUcontext context() const { return context_; }
+  int attribute(CUdevice_attribute which) const;
 
   // Compiles `source` for this device, or finds it in a cache.
   CUfunction load(const std::string& source, const std::string& kernel, int shared_bytes) const;
@@ -36,8 +37,6 @@ class Device {
   device::Fault* new_status_word() const;
 
  private:
-  int attribute(CUdevice_attribute which) const;
-
   int ordinal_;
   CUdevice handle_ = 0;
   CUcontext context_ = nullptr;

@@ -2,6 +2,7 @@
 
 #include "formats/faults.hpp"
 #include "runtime/launch.hpp"
+#include "runtime/native_check.hpp"
 #include "runtime/tensor_map.hpp"
 
 namespace qfuse::runtime {
@@ -49,6 +50,19 @@ struct ArgumentPacker {
   }
 };
 
+std::optional<std::string> unmet_need(const plan::KernelPlan& kernel,
+                                      const plan::Architecture& arch) {
+  const auto* const large = std::get_if<plan::LargeTile>(&kernel.tile);
+  if (large != nullptr && large->wgmma != 0 && !arch.has_wgmma()) return "wgmma";
+  if (const auto* const tile = std::get_if<plan::Tcgen05Tile>(&kernel.tile)) {
+    if (!arch.has_tcgen05()) return "tcgen05";
+    if (tile->mma_k == device::kLongMmaK && !arch.has_long_fp4_mma()) return "products of K = 96";
+  }
+  if (kernel.needs_sm90 && !arch.has_clusters()) return "features of sm_90";
+  if (kernel.shared_bytes <= arch.shared_bytes_each(1)) return {};
+  return fmt::format("{} bytes of shared memory", kernel.shared_bytes);
+}
+
 }  // namespace
 
 void refuse_capture(CUstream stream, const Sizes& sizes) {
@@ -59,56 +73,57 @@ void refuse_capture(CUstream stream, const Sizes& sizes) {
   }
 }
 
-Executor::Executor(const PlannedGraph& planned)
-    : planned_(planned),
-      device_(Device::get(planned.options.device)),
+Executor::Executor(const plan::Planner& planner)
+    : planner_(planner),
+      device_(Device::get(planner.target().options.device)),
       status_(device_.new_status_word()),
-      dependent_launch_(planned.options.dependent_launch && device_.architecture().has_clusters()),
-      ready_(planned.segmentation.segments.size()) {
+      dependent_launch_(planner.target().options.dependent_launch &&
+                        device_.architecture().has_clusters()),
+      smallest_(planner.smallest()) {}
+
+const Executor::Kernels& Executor::kernels_for(const Sizes& sizes) const {
+  const plan::PlannedGraph& planned = planner_.at(sizes);
+  if (&planned == &smallest_.planned) return smallest_;
+  return others_.get(&planned, [&]() -> const plan::PlannedGraph& { return planned; });
+}
+
+Executor::LoadedKernel Executor::load(const plan::PlannedGraph& planned, std::size_t segment,
+                                      int size_class) const {
+  plan::KernelPlan kernel = planned.plan_kernel(segment, size_class);
+  if (const std::optional<std::string> need = unmet_need(kernel, device_.architecture())) {
+    fail("{} is planned for {}, with {}; the {} cannot run that, so leave the architecture out",
+         kernel.name, planner_.target().arch.name, *need, device_.name());
+  }
+  kernel.native_conversions = kernel.native_conversions && passes_native_check(device_);
   if (!planned.segmentation.temporaries.empty()) device_.pool();
+  codegen::KernelSource source = codegen::generate_kernel(planned.graph, kernel);
+  CUfunction function =
+      device_.load(codegen::translation_unit(source), kernel.name, kernel.shared_bytes);
+  return {std::move(kernel), std::move(source.arguments), function};
 }
 
-const Executor::LoadedKernel& Executor::load(std::size_t segment, int size_class) const {
-  return kernels_.get({segment, size_class}, [&] {
-    plan::KernelPlan kernel = planned_.plan_kernel(segment, size_class);
-    const plan::Architecture& actual = device_.architecture();
-    if (kernel.needs_wgmma && !actual.has_wgmma()) {
-      fail("{} is planned for {}, with wgmma, which the {} lacks; leave the architecture out",
-           kernel.name, planned_.architecture.name, device_.name());
-    }
-    if (kernel.shared_bytes > actual.shared_bytes_each(1) ||
-        (kernel.needs_sm90 && !actual.has_clusters())) {
-      fail(
-          "{} is planned for {}, with {} bytes of shared memory{}; the {} cannot "
-          "run that, so leave the architecture out",
-          kernel.name, planned_.architecture.name, kernel.shared_bytes,
-          kernel.needs_sm90 ? " and features of sm_90" : "", device_.name());
-    }
-    codegen::KernelSource source = codegen::generate_kernel(planned_.graph, kernel);
-    CUfunction function =
-        device_.load(codegen::translation_unit({&source, 1}), kernel.name, kernel.shared_bytes);
-    return LoadedKernel{std::move(kernel), std::move(source.arguments), function};
-  });
-}
-
-std::vector<Executor::Step> Executor::steps_for(const Sizes& sizes,
+std::vector<Executor::Step> Executor::steps_for(const Kernels& kernels, const Sizes& sizes,
                                                 std::optional<CUstream> stream) const {
+  const plan::PlannedGraph& planned = kernels.planned;
   std::vector<Step> steps;
-  steps.reserve(ready_.size());
-  for (std::size_t i = 0; i < ready_.size(); ++i) {
-    const plan::Work work = work_of(planned_.graph, planned_.segmentation.segments[i], sizes);
-    std::atomic<const LoadedKernel*>& slot = ready_[i][work.size_class];
+  steps.reserve(kernels.ready.size());
+  for (std::size_t i = 0; i < kernels.ready.size(); ++i) {
+    const plan::Work work = work_of(planned.graph, planned.segmentation.segments[i], sizes);
+    std::atomic<const LoadedKernel*>& slot = kernels.ready[i][work.size_class];
     if (slot.load() == nullptr) {
       if (stream) refuse_capture(*stream, sizes);
-      slot = &load(i, work.size_class);
+      slot = &kernels.loaded.get({i, work.size_class},
+                                 [&] { return load(planned, i, work.size_class); });
     }
     const LoadedKernel* const kernel = slot;
-    steps.push_back({kernel, work, launch_shape(planned_.graph, kernel->plan, work)});
+    steps.push_back({kernel, work, launch_shape(planned.graph, kernel->plan, work)});
   }
   return steps;
 }
 
-void Executor::prepare(const Sizes& sizes) const { steps_for(sizes, std::nullopt); }
+void Executor::prepare(const Sizes& sizes) const {
+  steps_for(kernels_for(sizes), sizes, std::nullopt);
+}
 
 void Executor::check() const {
   const std::atomic_ref<device::Fault> status(*status_);
@@ -117,13 +132,15 @@ void Executor::check() const {
 
 void Executor::run(const ir::Binding& binding, CUstream stream, Workspace workspace) const {
   check();
-  MemoryMap memory(planned_.graph, binding);
-  const std::vector<ir::Buffer>& temporaries = planned_.segmentation.temporaries;
-  const std::size_t needed = workspace_bytes(planned_.graph, temporaries, binding.sizes);
+  const Kernels& kernels = kernels_for(binding.sizes);
+  const plan::PlannedGraph& planned = kernels.planned;
+  MemoryMap memory(planned.graph, binding);
+  const std::vector<ir::Buffer>& temporaries = planned.segmentation.temporaries;
+  const std::size_t needed = workspace_bytes(planned.graph, temporaries, binding.sizes);
   if (workspace.data != nullptr) memory.check_workspace(workspace, needed);
 
   const DeviceScope scope(device_);
-  const std::vector<Step> steps = steps_for(binding.sizes, stream);
+  const std::vector<Step> steps = steps_for(kernels, binding.sizes, stream);
   std::optional<StreamAllocation> allocation;
   if (workspace.data == nullptr && needed > 0) {
     workspace.data = allocation.emplace(device_, needed, stream).data();

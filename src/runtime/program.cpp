@@ -3,74 +3,61 @@
 #include "codegen/headers.hpp"
 #include "jit/cubins.hpp"
 #include "jit/nvrtc.hpp"
-#include "plan/operands.hpp"
+#include "runtime/ahead_of_time.hpp"
 #include "runtime/executor.hpp"
+#include "runtime/target.hpp"
 
 namespace qfuse {
-namespace {
-
-plan::Architecture architecture_for(const CompileOptions& options) {
-  if (!options.arch.empty()) return plan::architecture_named(options.arch);
-  try {
-    return runtime::Device::get(options.device).architecture();
-  } catch (const Error& error) {
-    fail("{}; without a GPU, name an architecture such as sm_103a to compile for", error.what());
-  }
-}
-
-}  // namespace
 
 struct Program::State {
-  State(const ir::Graph& graph, const CompileOptions& options)
-      : planned{graph, plan::segment_graph(graph, options.fuse), architecture_for(options),
-                options} {
-    if (options.arch.empty()) executor();
+  State(const ir::Graph& graph, const plan::Target& target) : planner(graph, target) {
+    if (target.options.arch.empty()) executor();
   }
 
   // With a named architecture, the GPU is first touched here.
   const runtime::Executor& executor() {
     if (ready == nullptr) {
       const std::scoped_lock lock(mutex);
-      if (!owned) ready = &owned.emplace(planned);
+      if (!owned) ready = &owned.emplace(planner);
     }
     return *ready;
   }
 
-  std::vector<plan::KernelPlan> kernels(const Sizes& sizes) const {
-    ir::check_sizes(planned.graph, sizes);
-    std::vector<plan::KernelPlan> plans;
-    for (const plan::Segment& segment : planned.segmentation.segments) {
-      const int size_class = work_of(planned.graph, segment, sizes).size_class;
-      plans.push_back(planned.plan_kernel(plans.size(), size_class));
-    }
-    return plans;
+  const plan::PlannedGraph& planned(const Sizes& sizes) const {
+    ir::check_sizes(ports(), sizes);
+    return planner.at(sizes);
   }
 
-  const runtime::PlannedGraph planned;
+  const ir::Graph& ports() const { return planner.smallest().graph; }
+  std::string_view arch() const { return planner.target().arch.name; }
+
+  const plan::Planner planner;
   std::mutex mutex;
   std::optional<runtime::Executor> owned;
   std::atomic<const runtime::Executor*> ready = nullptr;
 };
 
 Program::Program(const Fusion& fusion, const CompileOptions& options)
-    : state_(
-          std::make_shared<State>(plan::with_decoded_operands(fusion.graph(), options), options)) {}
+    : Program(runtime::target_for(options), fusion) {}
+
+Program::Program(const plan::Target& target, const Fusion& fusion)
+    : state_(std::make_shared<State>(fusion.graph(), target)) {}
 
 void Program::prepare(const Sizes& sizes) const {
-  ir::check_sizes(state_->planned.graph, sizes);
+  ir::check_sizes(state_->ports(), sizes);
   state_->executor().prepare(sizes);
 }
 
 void Program::run(const Tensors& inputs, const Tensors& outputs, Stream stream, Workspace workspace,
                   const Sizes& sizes) const {
-  const ir::Binding binding = ir::bind(state_->planned.graph, inputs, &outputs, sizes);
+  const ir::Binding binding = ir::bind(state_->ports(), inputs, &outputs, sizes);
   if (state_->ready == nullptr && stream != nullptr) runtime::refuse_capture(stream, binding.sizes);
   state_->executor().run(binding, stream, workspace);
 }
 
 HostTensors Program::run_from_host(const HostTensors& inputs, const Sizes& sizes) const {
   const Tensors views = ir::views_of(inputs);
-  const Sizes all_sizes = ir::bind(state_->planned.graph, views, nullptr, sizes).sizes;
+  const Sizes all_sizes = ir::bind(state_->ports(), views, nullptr, sizes).sizes;
   const int ordinal = state_->executor().device().ordinal();
 
   std::vector<DeviceTensor> copies;
@@ -99,31 +86,38 @@ void Program::check() const {
 }
 
 std::vector<TensorSpec> Program::inputs(const Sizes& sizes) const {
-  const ir::Graph& graph = state_->planned.graph;
+  const ir::Graph& graph = state_->ports();
   return ir::specs_of(graph, graph.input_ports(), sizes);
 }
 
 std::vector<TensorSpec> Program::outputs(const Sizes& sizes) const {
-  const ir::Graph& graph = state_->planned.graph;
+  const ir::Graph& graph = state_->ports();
   return ir::specs_of(graph, graph.output_ports(), sizes);
 }
 
 std::size_t Program::workspace_bytes(const Sizes& sizes) const {
-  const runtime::PlannedGraph& planned = state_->planned;
-  ir::check_sizes(planned.graph, sizes);
+  ir::check_sizes(state_->ports(), sizes);
+  const plan::PlannedGraph& planned = state_->planner.largest_up_to(sizes);
   return runtime::workspace_bytes(planned.graph, planned.segmentation.temporaries, sizes);
 }
 
+std::size_t Program::fill_cache(const Sizes& least, const Sizes& most) const {
+  ir::check_sizes(state_->ports(), least);
+  ir::check_sizes(state_->ports(), most);
+  return runtime::fill_cache(state_->planner, least, most);
+}
+
 std::string Program::plan(const Sizes& sizes) const {
-  const runtime::PlannedGraph& planned = state_->planned;
-  return plan_to_json(planned.graph, state_->kernels(sizes), planned.architecture, sizes,
+  const plan::PlannedGraph& planned = state_->planned(sizes);
+  return plan_to_json(planned.graph, planned.kernels(sizes), planned.target.arch, sizes,
                       workspace_bytes(sizes));
 }
 
 std::string Program::generated_source(const Sizes& sizes) const {
+  const plan::PlannedGraph& planned = state_->planned(sizes);
   std::vector<codegen::KernelSource> sources;
-  for (const plan::KernelPlan& kernel : state_->kernels(sizes)) {
-    sources.push_back(codegen::generate_kernel(state_->planned.graph, kernel));
+  for (const plan::KernelPlan& kernel : planned.kernels(sizes)) {
+    sources.push_back(codegen::generate_kernel(planned.graph, kernel));
   }
   return codegen::translation_unit(sources);
 }
@@ -132,15 +126,15 @@ std::string Program::source(const Sizes& sizes) const {
   return fmt::format(
       "// Generated by qfuse. The fusion's own kernels are at the end, after their headers.\n"
       "// To compile: nvcc -arch={} -cubin FILE.cu\n\n{}",
-      state_->planned.architecture.name, codegen::with_headers_inlined(generated_source(sizes)));
+      state_->arch(), codegen::with_headers_inlined(generated_source(sizes)));
 }
 
 std::string Program::ptx(const Sizes& sizes) const {
-  return jit::compile_with_nvrtc(generated_source(sizes), state_->planned.architecture.name).ptx;
+  return jit::compile_with_nvrtc(generated_source(sizes), state_->arch()).ptx;
 }
 
 std::string Program::cubin(const Sizes& sizes) const {
-  return jit::cubin_for(generated_source(sizes), state_->planned.architecture.name);
+  return jit::cubin_for(generated_source(sizes), state_->arch());
 }
 
 }  // namespace qfuse

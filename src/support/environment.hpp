@@ -13,4 +13,9 @@ inline std::optional<std::filesystem::path> path_from_environment(const char* na
   return value;
 }
 
+// Any value but 0 turns a switch on.
+inline bool is_switched_on(const char* name) {
+  return path_from_environment(name).value_or("0") != "0";
+}
+
 }  // namespace qfuse

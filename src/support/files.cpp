@@ -20,6 +20,10 @@ namespace {
   fail("cannot read '{}': {}", path.string(), std::generic_category().message(error));
 }
 
+[[noreturn]] void fail_to_write(const fs::path& path) {
+  fail("cannot write '{}': {}", path.string(), std::generic_category().message(errno));
+}
+
 }  // namespace
 
 std::string read_file(const fs::path& path) {
@@ -61,7 +65,7 @@ AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
     partial_ = path.parent_path() / fmt::format(".qfuse-{:08x}{:08x}.partial", random(), random());
     descriptor_ = open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   }
-  if (descriptor_ < 0) fail_to_write();
+  if (descriptor_ < 0) fail_to_write(path_);
 }
 
 AtomicFile::~AtomicFile() {
@@ -73,32 +77,39 @@ void AtomicFile::write(std::string_view data) {
   while (!data.empty()) {
     const ssize_t written = ::write(descriptor_, data.data(), data.size());
     if (written < 0 && errno == EINTR) continue;
-    if (written < 0) fail_to_write();
+    if (written < 0) fail_to_write(path_);
     data.remove_prefix(static_cast<std::size_t>(written));
   }
 }
 
 void AtomicFile::seek(std::size_t offset) {
-  if (lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) fail_to_write();
+  if (lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) fail_to_write(path_);
 }
 
 void AtomicFile::commit() {
   if (partial_.empty()) return;
   if (fsync(descriptor_) != 0 || close(std::exchange(descriptor_, -1)) != 0 ||
       rename(partial_.c_str(), path_.c_str()) != 0) {
-    fail_to_write();
+    fail_to_write(path_);
   }
   partial_.clear();
-}
-
-void AtomicFile::fail_to_write() const {
-  fail("cannot write '{}': {}", path_.string(), std::generic_category().message(errno));
 }
 
 void write_file(const fs::path& path, std::string_view data) {
   AtomicFile file(path);
   file.write(data);
   file.commit();
+}
+
+void append_lines(const fs::path& path, std::string_view lines) {
+  std::ifstream earlier(path, std::ios::binary);
+  const bool is_cut = earlier.seekg(-1, std::ios::end) && earlier.get() != '\n';
+  std::ofstream file(path, std::ios::binary | std::ios::app);
+  if (!(file << fmt::format("{}{}", is_cut ? "\n" : "", lines) << std::flush)) fail_to_write(path);
+}
+
+std::string digest(std::string_view bytes) {
+  return fmt::format("{:016x}", std::hash<std::string_view>{}(bytes));
 }
 
 }  // namespace qfuse

@@ -40,13 +40,17 @@ class AtomicFile {
   void commit();
 
  private:
-  [[noreturn]] void fail_to_write() const;
-
   std::filesystem::path path_;
   std::filesystem::path partial_;  // empty when writing in place
   int descriptor_ = -1;
 };
 
 void write_file(const std::filesystem::path& path, std::string_view data);
+
+// In one write, so that processes may share the file. A last line that was cut is ended first.
+void append_lines(const std::filesystem::path& path, std::string_view lines);
+
+// Tells texts apart; it does not resist forgery.
+std::string digest(std::string_view bytes);
 
 }  // namespace qfuse

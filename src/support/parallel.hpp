@@ -1,7 +1,9 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
+#include <future>
 #include <thread>
 #include <vector>
 
@@ -27,6 +29,19 @@ void parallel_fill(Target& target, Make make) {
   parallel_ranges(std::ssize(target), 1, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) target[i] = make(i);
   });
+}
+
+// Calls work(i) for each i below `count`. The first exception is passed on.
+template <class Work>
+void run_together(std::size_t count, Work work) {
+  std::atomic<std::size_t> next = 0;
+  std::vector<std::future<void>> workers(std::max(1U, std::thread::hardware_concurrency()));
+  for (std::future<void>& worker : workers) {
+    worker = std::async(std::launch::async, [&] {
+      for (std::size_t i = next++; i < count; i = next++) work(i);
+    });
+  }
+  for (std::future<void>& worker : workers) worker.get();
 }
 
 }  // namespace qfuse

@@ -18,47 +18,67 @@ struct GraphDriver {
   QFUSE_DRIVER_ENTRY(GraphExecDestroy, 10000);
 };
 
+inline const GraphDriver& graph_driver() {
+  static const GraphDriver api;
+  return api;
+}
+
+class Graph {
+ public:
+  template <class Enqueue>
+  Graph(CUstream stream, Enqueue enqueue) : stream_(stream) {
+    const GraphDriver& api = graph_driver();
+    check(api.StreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL), "starting a capture");
+    try {
+      enqueue();
+    } catch (...) {
+      if (api.StreamEndCapture(stream, &graph_) == CUDA_SUCCESS) api.GraphDestroy(graph_);
+      throw;
+    }
+    check(api.StreamEndCapture(stream, &graph_), "ending a capture");
+    check(api.GraphInstantiateWithFlags(&executable_, graph_, 0), "instantiating a graph");
+  }
+  Graph(const Graph&) = delete;
+  Graph& operator=(const Graph&) = delete;
+  ~Graph() {
+    graph_driver().GraphExecDestroy(executable_);
+    graph_driver().GraphDestroy(graph_);
+  }
+
+  void replay() const {
+    check(graph_driver().GraphLaunch(executable_, stream_), "launching a graph");
+  }
+
+ private:
+  CUstream stream_;
+  CUgraph graph_ = nullptr;
+  CUgraphExec executable_ = nullptr;
+};
+
 // A stream that does not wait for the default one, and the last graph captured from it.
 // Its device is current for as long as it lives.
 class GraphStream {
  public:
-  GraphStream() { check(api_.StreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "creating a stream"); }
+  GraphStream() {
+    check(graph_driver().StreamCreate(&stream_, CU_STREAM_NON_BLOCKING), "creating a stream");
+  }
   GraphStream(const GraphStream&) = delete;
   GraphStream& operator=(const GraphStream&) = delete;
-  ~GraphStream() {
-    drop_graph();
-    api_.StreamDestroy(stream_);
-  }
+  ~GraphStream() { graph_driver().StreamDestroy(stream_); }
 
   CUstream get() const { return stream_; }
   void wait() const { check(runtime::driver().StreamSynchronize(stream_), "waiting for a stream"); }
-  void replay() const { check(api_.GraphLaunch(executable_, stream_), "launching a graph"); }
+  void replay() const { graph_->replay(); }
 
   template <class Enqueue>
   void capture(Enqueue enqueue) {
-    drop_graph();
-    check(api_.StreamBeginCapture(stream_, CU_STREAM_CAPTURE_MODE_GLOBAL), "starting a capture");
-    try {
-      enqueue();
-    } catch (...) {
-      api_.StreamEndCapture(stream_, &graph_);
-      throw;
-    }
-    check(api_.StreamEndCapture(stream_, &graph_), "ending a capture");
-    check(api_.GraphInstantiateWithFlags(&executable_, graph_, 0), "instantiating a graph");
+    graph_.emplace(stream_, enqueue);
   }
 
  private:
-  void drop_graph() {
-    if (executable_ != nullptr) api_.GraphExecDestroy(std::exchange(executable_, nullptr));
-    if (graph_ != nullptr) api_.GraphDestroy(std::exchange(graph_, nullptr));
-  }
-
   runtime::DeviceScope scope_{runtime::Device::get()};
-  GraphDriver api_;
   CUstream stream_ = nullptr;
-  CUgraph graph_ = nullptr;
-  CUgraphExec executable_ = nullptr;
+  std::optional<Graph> graph_;
 };
 
 }  // namespace qfuse::testing

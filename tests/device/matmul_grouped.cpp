@@ -23,7 +23,6 @@ TEST_CASE("experts may be empty, take every row, or differ widely") {
 TEST_CASE("every format finds each expert's codes and scales") {
   int index = 0;
   for (const std::optional<Format>& format : every_weight_format()) {
-    if (format && format->layout != ScaleLayout::Linear) continue;
     if (++index % 3 != 1 && is_emulated()) continue;
     const Problem matrix{format, index % 2 == 0 ? DType::BF16 : DType::F16, 37,
                          std::int64_t{3} * depth_unit(format)};

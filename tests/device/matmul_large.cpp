@@ -39,7 +39,7 @@ struct Case {
 };
 
 void check_all(const std::vector<Case>& cases) {
-  testing::run_together(cases.size(), [&](std::size_t i) {
+  run_together(cases.size(), [&](std::size_t i) {
     const Program program = compile(cases[i].problem.fusion(), cases[i].options);
     for (const std::int64_t m : cases[i].token_counts) program.prepare({{"m", m}});
   });

@@ -124,6 +124,24 @@ TEST_CASE("dequantize undoes both layouts, with a computed or a constant global 
     CHECK_LT(relative_rms_error(output.second, inputs.at("x")), 0.11);
 }
 
+TEST_CASE("in a stack, each matrix is swizzled and padded by itself") {
+  const HostTensors inputs{{"x", random_tensor(DType::BF16, {3, 130, 48}, 1)},
+                           {"scales", floats(DType::F32, {3}, {500, 10, 200})}};
+  Fusion f;
+  const Value x = input_like(f, inputs, "x");
+  const Quantized q = quantize(x, nvfp4(ScaleLayout::Swizzled), {input_like(f, inputs, "scales")});
+  f.output("q", q);
+  f.output("restored", dequantize(q, DType::F32));
+  const HostTensor scales = run_like_cpu(f, inputs).at("q.scales");
+
+  Fusion last;
+  last.output("q", quantize(last.input("x", DType::BF16, {130, 48}), nvfp4(ScaleLayout::Swizzled),
+                            {last.constant(200)}));
+  const HostTensor matrix(DType::BF16, {130, 48}, inputs.at("x").bytes().last(2UL * 130 * 48));
+  const HostTensor of_last(DType::U8, {256, 4}, scales.bytes().subspan(2UL * 256 * 4));
+  CHECK_SAME(of_last, evaluate(last, {{"x", matrix}}).at("q.scales"));
+}
+
 }  // namespace
 }  // namespace qfuse::test
 

@@ -1,9 +1,10 @@
-// The Driver API over the emulator: one small sm_90 device, whose memory is the sanitized heap.
+// The Driver API over the emulator: one small device, whose memory is the sanitized heap.
 // Work runs when it is enqueued, or is recorded if its stream is being captured.
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstring>
 #include <fstream>
 #include <functional>
@@ -11,6 +12,7 @@
 #include <optional>
 
 #include "grid.hpp"
+#include "machine.hpp"
 #include "runtime/driver.hpp"
 #include "support/shared_library.hpp"
 #include "tensor_map.hpp"
@@ -23,6 +25,7 @@ using runtime::address_of;
 using runtime::pointer_to;
 
 constexpr int kSmCount = 4;
+constexpr int kL2Bytes = 1024;
 constexpr int kSharedBytesPerSm = 228 << 10;
 constexpr unsigned kDefaultSharedLimit = 48 << 10;
 
@@ -53,7 +56,7 @@ CUresult give_new(Handle* handle, T object) {
 
 template <class T, class Value>
 CUresult give(T* out, Value value) {
-  *out = value;
+  *out = std::move(value);
   return CUDA_SUCCESS;
 }
 
@@ -145,8 +148,9 @@ CUresult encode_map(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank,
 
 CUresult get_attribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
   switch (attribute) {
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, 9);
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, 0);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, capability() / 10);
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, capability() % 10);
+    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return give(value, kL2Bytes);
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, kSmCount);
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
       return give(value, kSharedBytesPerSm);
@@ -228,6 +232,10 @@ Entries memory_entries() {
                  [](void* target, CUdeviceptr source, size_t bytes) {
                    return copy(target, pointer_to(source), bytes);
                  }),
+      QFUSE_FAKE(MemcpyDtoD, 3020,
+                 [](CUdeviceptr target, CUdeviceptr source, size_t bytes) {
+                   return copy(pointer_to(target), pointer_to(source), bytes);
+                 }),
       QFUSE_FAKE(MemsetD8, 3020,
                  [](CUdeviceptr target, unsigned char value, size_t count) {
                    return enqueue(nullptr, [=] { std::memset(pointer_to(target), value, count); });
@@ -275,8 +283,28 @@ Entries launch_entries() {
   };
 }
 
+Entries event_entries() {
+  using Clock = std::chrono::steady_clock;
+  using Event = Clock::time_point;
+  return {
+      QFUSE_FAKE(EventCreate, 2000,
+                 [](CUevent* event, unsigned) { return give_new(event, Event{}); }),
+      QFUSE_FAKE(EventDestroy, 4000, [](CUevent event) { return destroy<Event>(event); }),
+      QFUSE_FAKE(
+          EventRecord, 2000,
+          [](CUevent event, CUstream) { return give(&object_of<Event>(event), Clock::now()); }),
+      QFUSE_FAKE(EventElapsedTime, 2000,
+                 [](float* milliseconds, CUevent start, CUevent end) {
+                   const std::chrono::duration<float, std::milli> elapsed =
+                       object_of<Event>(end) - object_of<Event>(start);
+                   return give(milliseconds, elapsed.count());
+                 }),
+  };
+}
+
 void* find_entry(std::string_view name) {
-  for (const Entries& entries : {device_entries(), memory_entries(), launch_entries()}) {
+  for (const Entries& entries :
+       {device_entries(), memory_entries(), launch_entries(), event_entries()}) {
     if (entries.contains(name)) return entries.at(name);
   }
   return nullptr;

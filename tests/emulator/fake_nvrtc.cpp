@@ -6,6 +6,7 @@
 #include <fstream>
 #include <map>
 
+#include "codegen/headers.hpp"
 #include "support/files.hpp"
 #include "testing/process.hpp"
 
@@ -13,7 +14,7 @@ namespace {
 
 using qfuse::read_file;
 
-constexpr std::array kArchitectures{90};
+constexpr std::array kArchitectures{90, 100, 103};
 
 struct Program {
   std::string source;
@@ -50,7 +51,8 @@ bool compile(Program& program) {
     create_directories((folder / "headers" / name).parent_path());
     std::ofstream(folder / "headers" / name) << text;
   }
-  std::ofstream(folder / "fusion.cpp") << program.source << entry_point(program.source);
+  std::ofstream(folder / "fusion.cpp")
+      << program.source << entry_point(qfuse::codegen::with_headers_inlined(program.source));
   const std::string tests = QFUSE_SOURCE_DIR "/tests/emulator";
   // Stacks go unchecked, because the sanitizer does not know the fibers'.
   const int status = qfuse::run_process(

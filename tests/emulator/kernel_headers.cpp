@@ -1,4 +1,7 @@
 // Brings the headers that only kernels include before the host's warnings and clang-tidy.
+// The check comes first, to turn the native instructions on.
+#include "native/check.cuh"
+// The rest.
 #include "core/pointwise.cuh"
 #include "decode/diffusing.cuh"
 #include "decode/dithered.cuh"
@@ -9,6 +12,7 @@
 #include "matmul/large/large.cuh"
 #include "matmul/mma.cuh"
 #include "matmul/simt.cuh"
+#include "matmul/tcgen05/tcgen05.cuh"
 #include "rowwise/decoding_quantizer.cuh"
 #include "rowwise/gather.cuh"
 #include "rowwise/global_scale_finder.cuh"

@@ -17,6 +17,8 @@
 #include <vector>
 
 #include "grid.hpp"
+#include "support/environment.hpp"
+#include "tcgen05.hpp"
 #include "wgmma.hpp"
 
 namespace qfuse::emulator {
@@ -57,6 +59,7 @@ struct Block {
   Barrier first_threads;
   std::array<bool, 2> all_voted{};
   std::unique_ptr<unsigned char, decltype(&std::free)> shared{nullptr, std::free};
+  TensorCore tensor_core{{}};
 };
 
 struct Copy {
@@ -73,6 +76,7 @@ void land(std::vector<Copy>& copies) {
 struct SharedBarrier {
   Barrier counts;
   std::vector<Copy> copies{};
+  std::size_t tensor_work = 0;
 };
 
 struct Thread {
@@ -110,6 +114,7 @@ class Cluster {
       if (posix_memalign(&memory, 1024, grid.shared_bytes) != 0) report_fault("no shared memory");
       block.shared.reset(
           static_cast<unsigned char*>(std::memset(memory, kPoison, grid.shared_bytes)));
+      block.tensor_core = TensorCore({block.shared.get(), grid.shared_bytes});
     }
     static std::deque<std::array<char, kStackBytes>> stacks;
     stacks.resize(std::max(stacks.size(), threads_.size()));
@@ -132,6 +137,9 @@ class Cluster {
     }
     if (!std::ranges::all_of(threads_, &Thread::done)) {
       report_fault("a deadlock: some threads wait at a barrier or shuffle that others never reach");
+    }
+    for (const Block& block : blocks) {
+      if (block.tensor_core.is_allocated()) report_fault("tensor memory that was never freed");
     }
   }
 
@@ -203,6 +211,17 @@ void run_grid(const Grid& grid, const void* arguments) {
 
 const Position& position() { return running->position; }
 
+int capability() {
+  static const int value =
+      std::stoi(path_from_environment("QFUSE_EMULATED_CAPABILITY").value_or("90"));
+  return value;
+}
+
+bool has_defect() {
+  static const bool value = is_switched_on("QFUSE_EMULATED_DEFECT");
+  return value;
+}
+
 const LaneData& exchange_in_warp(const void* data, int size) {
   Warp& warp = *running->warp;
   LaneData& all = warp.data[warp.barrier.phase % 2];
@@ -266,6 +285,7 @@ void wait_for_phase(const void* barrier, unsigned parity) {
   SharedBarrier& shared = shared_barrier_at(barrier);
   if (shared.counts.phase % 2 == parity) running_cluster->wait(shared.counts, shared.counts.phase);
   land(shared.copies);
+  running->block->tensor_core.finish_until(shared.tensor_work);
 }
 
 void start_product(const Product& product) { running->products.back().push_back(product); }
@@ -277,6 +297,26 @@ void finish_products(unsigned pending) {
       add_product(product, shared_memory(), running->position.thread % kWarpSize);
     }
   }
+}
+
+unsigned allocate_tensor_memory(unsigned columns) {
+  return running->block->tensor_core.allocate(columns);
+}
+
+void free_tensor_memory(unsigned address, unsigned columns) {
+  running->block->tensor_core.free(address, columns);
+}
+
+void start_tensor_work(const AtomCopy& copy) { running->block->tensor_core.start(copy); }
+void start_tensor_work(const TensorProduct& product) { running->block->tensor_core.start(product); }
+
+void commit_tensor_work(const void* barrier) {
+  shared_barrier_at(barrier).tensor_work = running->block->tensor_core.started();
+  arrive(barrier, 0);
+}
+
+float load_sum(unsigned address, unsigned column) {
+  return running->block->tensor_core.load(address, running->position.thread, column);
 }
 
 void report_fault(const char* what) {

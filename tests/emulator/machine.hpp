@@ -13,6 +13,12 @@ struct Position {
 
 const Position& position();
 
+// 90, unless QFUSE_EMULATED_CAPABILITY says otherwise.
+int capability();
+
+// With QFUSE_EMULATED_DEFECT set, FP4 conversions round their ties away from zero.
+bool has_defect();
+
 // What each lane of a warp brought to one collective instruction.
 struct alignas(16) LaneData {
   unsigned char bytes[32][48];
@@ -50,6 +56,31 @@ struct Product {
 void start_product(const Product& product);
 void commit_products();
 void finish_products(unsigned pending);
+
+// The work of tcgen05. It is done only by a wait for the barrier that it was committed to.
+struct AtomCopy {
+  unsigned address;
+  unsigned long long descriptor;
+};
+
+struct TensorProduct {
+  unsigned bits;  // these two stand for the instruction's spelling
+  unsigned scale_block;
+  unsigned sums;
+  unsigned long long a;
+  unsigned long long b;
+  unsigned instruction;
+  unsigned a_scales;
+  unsigned b_scales;
+  bool adds;
+};
+
+unsigned allocate_tensor_memory(unsigned columns);
+void free_tensor_memory(unsigned address, unsigned columns);
+void start_tensor_work(const AtomCopy& copy);
+void start_tensor_work(const TensorProduct& product);
+void commit_tensor_work(const void* barrier);
+float load_sum(unsigned address, unsigned column);
 
 [[noreturn]] void report_fault(const char* what);
 

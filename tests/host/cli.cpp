@@ -3,10 +3,8 @@
 #include <cmath>
 
 #include "io/safetensors_file.hpp"
-#include "support/checks.hpp"
-#include "support/files.hpp"
 #include "support/json.hpp"
-#include "testing/process.hpp"
+#include "support/shell.hpp"
 
 TEST_SUITE_BEGIN("cli");
 
@@ -14,52 +12,6 @@ namespace qfuse::test {
 namespace {
 
 namespace fs = std::filesystem;
-using Words = std::vector<std::string>;
-
-bool has(const std::string& text, std::string_view part) {
-  return text.find(part) != std::string::npos;
-}
-
-struct Shell {
-  int run(Words words) {
-    words.insert(words.begin(), fs::read_symlink("/proc/self/exe").parent_path() / "qfuse");
-    const int status = run_process(words, folder.path() / "stdout", folder.path() / "stderr");
-    printed = read_file(folder.path() / "stdout");
-    errors = read_file(folder.path() / "stderr");
-    return status;
-  }
-
-  const std::string& succeed(const Words& words) {
-    const int status = run(words);
-    INFO(errors);
-    REQUIRE_EQ(status, 0);
-    return printed;
-  }
-
-  // Adds the input and output files to a command.
-  HostTensors convert(Words words, const HostTensors& tensors) {
-    save_safetensors(in, tensors);
-    if (words[0] == "run") words.emplace_back("--inputs");
-    words.insert(words.end(), {in, "-o", out});
-    CHECK(succeed(words).starts_with("device: "));
-    return load_safetensors(out);
-  }
-
-  void check_refusal(Words words, int status, std::string_view cause) {
-    words.insert(words.end(), {"-o", out});
-    CHECK_EQ(run(words), status);
-    INFO(errors);
-    CHECK(has(errors, cause));
-    CHECK_EQ(errors.find('\n'), errors.size() - 1);
-    CHECK_FALSE(fs::exists(out));
-  }
-
-  TemporaryFolder folder;
-  std::string in = folder.path() / "in $(x).safetensors";
-  std::string out = folder.path() / "out.safetensors";
-  std::string printed;
-  std::string errors;
-};
 
 TEST_CASE_FIXTURE(Shell, "run gives the golden bytes") {
   const HostTensors& absmax = golden("blockwise");

@@ -12,11 +12,12 @@ TEST_SUITE_BEGIN("compile");
 namespace qfuse::test {
 namespace {
 
-// Tiles of 32 tokens and more use every register, and are faster with a small spill than without.
+// On an H100, tiles of 32 tokens and more are faster with a small spill than without.
 void check_no_spills(const Program& program, const std::string& log) {
   const Json plan = parse_json(program.plan());
+  const bool is_blackwell = plan.at("arch").get<std::string>().starts_with("sm_10");
   for (const Json& kernel : plan.at("kernels")) {
-    if (kernel.at("tile").at("m").get<int>() >= 32) continue;
+    if (!is_blackwell && kernel.at("tile").at("m").get<int>() >= 32) continue;
     const std::size_t report =
         log.find(fmt::format("Function properties for {}\n", kernel.at("name").get<std::string>()));
     REQUIRE_NE(report, std::string::npos);
@@ -54,7 +55,7 @@ TEST_CASE("no wgmma kernel is serialized, or indexes an array in local memory") 
   for (const int tokens : {1, 256, 4096})
     fusions.push_back(MoeLayer{128, 8, 2048, 768}.fusion(tokens, 8 * tokens));
   std::vector<std::string> logs(fusions.size());
-  testing::run_together(fusions.size(), [&](std::size_t i) {
+  run_together(fusions.size(), [&](std::size_t i) {
     const Program program = compile(fusions[i], {.arch = "sm_90a"});
     const jit::Compilation result = jit::compile_with_nvrtc(program.generated_source(), "sm_90a");
     logs[i] = result.log + (result.ptx.find(".local") != std::string::npos ? "local array" : "");

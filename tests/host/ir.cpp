@@ -52,8 +52,8 @@ TEST_CASE_FIXTURE(Inputs,
   CHECK_REFUSED(quantize(input(DType::F32, {2, 24}), nvfp4()), "quantize:", "K is 24",
                 "multiple of 16");
   CHECK_REFUSED(quantize(input(DType::F32, {"n"}), nvfp4()), "K is n", "fixed size");
-  CHECK_REFUSED(quantize(input(DType::F32, {2, 2, 16}), nvfp4(ScaleLayout::Swizzled)), "[2, 2, 16]",
-                "[rows, K]");
+  CHECK_REFUSED(quantize(input(DType::F32, {2, 2, 2, 16}), nvfp4(ScaleLayout::Swizzled)),
+                "[2, 2, 2, 16]", "[rows, K]");
   CHECK_REFUSED(quantize(x, nf4(), {fusion.constant(1)}), "nf4 has no global scale");
   CHECK_REFUSED(quantize(x, nvfp4(), {fusion.constant(0)}), "global scale is 0", "positive");
 

@@ -156,6 +156,7 @@ TEST_CASE("many tokens go to wgmma on an H100, and to mma.sync elsewhere") {
   };
   CHECK_EQ(strategy({.arch = "sm_90a"}, 32), "mma");
   CHECK_EQ(strategy({.arch = "sm_90a"}, 64), "wgmma");
+  CHECK_EQ(strategy_of(compile(linear(24576, 6144), {.arch = "sm_90a"}), 32), "wgmma");
   CHECK_EQ(strategy({.arch = "sm_103a"}, 512), "mma-large");
   CHECK_EQ(strategy({.arch = "sm_90a", .matmul_tile = {{"warps_k", 4}}}, 512), "mma");
   CHECK_EQ(strategy({.arch = "sm_90a", .matmul_tile = {{"m", 128}}}, 512), "wgmma");
@@ -169,7 +170,6 @@ TEST_CASE("every seeded grouped problem is one kernel that fits the GPU") {
   for (const char* const arch : {"sm_80", "sm_86", "sm_90a", "sm_103a"}) {
     for (int i = 0; i < 100; ++i) {
       const std::optional<Format> format = formats[engine() % formats.size()];
-      if (format && format->layout != ScaleLayout::Linear) continue;
       const auto power = [&](int bits) { return std::int64_t{1} << engine() % (bits + 1); };
       const Problem matrix{format, DType::BF16, 3 * power(12), power(5) * depth_unit(format)};
       const GroupedProblem problem{matrix, power(12)};
@@ -220,7 +220,7 @@ TEST_CASE("a forced choice is taken, or refused with the reason") {
   CHECK_REFUSED(forcing({.matmul_tile = {{"depth", 2}}}), "unknown tile field 'depth'", "stages");
   CHECK_REFUSED(forcing({.matmul_strategy = "mma"}, DType::F32), "cannot be forced", "f32");
   CHECK_REFUSED(forcing({.matmul_strategy = "fast"}), "'fast'",
-                "simt, mma, mma-large, wgmma, dequantize");
+                "simt, mma, mma-large, wgmma, tcgen05, dequantize");
   const Fusion f = builtins::quantize(nf4(4096), {DType::BF16, {4096}}, {});
   CHECK_REFUSED(kernels_of(f, {.arch = "sm_80", .rowwise_tile = {{"warps", 1}}}), "warps = 1",
                 "whole block");

@@ -45,10 +45,6 @@ std::string difference(const HostTensors& actual, const HostTensors& expected) {
   return actual.size() == expected.size() ? "" : "there are more tensors than expected";
 }
 
-double allowed_error(DType dtype) {
-  return dtype == DType::BF16 ? 0.004 : dtype == DType::F16 ? 0.0006 : 1e-5;
-}
-
 void check_close(const HostTensor& actual, const HostTensor& expected) {
   const double allowed = allowed_error(actual.dtype());
   CHECK_LE(relative_rms_error(actual, expected), allowed);
@@ -60,7 +56,7 @@ void check_close(const HostTensor& actual, const HostTensor& expected) {
     largest = std::max<double>(largest, std::abs(wanted[i]));
     worst = std::max<double>(worst, std::abs(got[i] - wanted[i]));
   }
-  CHECK_LE(worst, 3 * allowed * largest);
+  CHECK_LE(worst, testing::kAllowedOutlier * allowed * largest);
 }
 
 const HostTensors& golden(const char* file) {

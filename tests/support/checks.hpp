@@ -23,6 +23,7 @@
 
 namespace qfuse::test {
 
+using testing::allowed_error;
 using testing::random_offsets;
 using testing::random_tensor;
 
@@ -34,10 +35,7 @@ std::string missing_from_refusal(const std::function<void()>& statement,
 std::string difference(const HostTensor& actual, const HostTensor& expected);
 std::string difference(const HostTensors& actual, const HostTensors& expected);
 
-// The bound on a matmul's relative RMS error.
-double allowed_error(DType dtype);
-
-// Checks that bound, and that no single element is far off.
+// Checks the bound on a matmul's error, and that no single element is far off.
 void check_close(const HostTensor& actual, const HostTensor& expected);
 
 const HostTensors& golden(const char* file);

@@ -23,6 +23,7 @@ int skip(std::string_view reason) {
 int run_tests(int argc, char** argv) noexcept try {
   const TemporaryFolder cache;
   setenv("QFUSE_CACHE_DIR", cache.path().c_str(), 1);  // NOLINT(concurrency-mt-unsafe)
+  unsetenv("QFUSE_TUNING_FILE");                       // NOLINT(concurrency-mt-unsafe)
   const int status = doctest::Context(argc, argv).run();
   return status == 0 && skipped ? kSkipped : status;
 } catch (const std::exception& error) {

@@ -3,6 +3,8 @@
 #include "formats/formats.hpp"
 #include "formats/offsets.hpp"
 #include "support/json.hpp"
+#include "testing/staging.hpp"
+#include "tune/trial.hpp"
 
 namespace qfuse::test {
 
@@ -109,12 +111,29 @@ void GroupedProblem::check(std::int64_t m, const std::vector<std::int32_t>& offs
               evaluate(fusion(), tensors).at("y"));
 }
 
+void check_every_element(plan::MatmulProblem problem, std::int64_t m,
+                         const CompileOptions& options) {
+  problem.most_tokens = plan::kTokenClasses.at(plan::token_class(m));
+  INFO(fmt::format("{}, {} {}", describe(problem), options.arch, options.matmul_tile));
+  const tune::Trial trial = tune::matmul_trial(problem, m);
+  const Program program = compile(trial.fusion, options);
+  CHECK_EQ(kernel_count(program, {{"m", m}}), 1);
+  for (const tune::Sample& sample : trial.samples) {
+    testing::Staged staged(trial.fusion, sample.sizes, sample.patterns, {});
+    CHECK_NOTHROW(sample.judge(staged.results_of(program)));
+  }
+}
+
 int depth_unit(const std::optional<Format>& format) {
   return format ? std::max({32, 128 / info(*format).bits, row_multiple(*format)}) : 32;
 }
 
+Json kernel_of(const Program& program, std::int64_t m) {
+  return parse_json(program.plan({{"m", m}}))["kernels"].back();
+}
+
 std::string strategy_of(const Program& program, std::int64_t m) {
-  return parse_json(program.plan({{"m", m}}))["kernels"].back()["strategy"];
+  return kernel_of(program, m)["strategy"];
 }
 
 std::vector<std::optional<Format>> every_weight_format() {

@@ -1,8 +1,10 @@
 // One matmul, with inputs and a check against the CPU.
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 
+#include "plan/matmul_problem.hpp"
 #include "support/checks.hpp"
 
 namespace qfuse::test {
@@ -45,9 +47,15 @@ struct GroupedProblem {
              const CompileOptions& options = {}) const;
 };
 
+// The tuner's check: every element, at both ends of M's size class, at little cost to the CPU.
+void check_every_element(plan::MatmulProblem problem, std::int64_t m,
+                         const CompileOptions& options);
+
 // The least K that tensor cores take in this format.
 int depth_unit(const std::optional<Format>& format);
 
+// The plan of the last kernel.
+nlohmann::json kernel_of(const Program& program, std::int64_t m);
 std::string strategy_of(const Program& program, std::int64_t m);
 
 // Every way in which a matmul decodes weights or finds their scales.

@@ -95,7 +95,7 @@ struct PieceFeed {
     for (int matrix = 0; matrix < kMatrices; ++matrix) {
       copy<kBits, kMatrixRows>(
           ring.stage(), matrix * kMatrixRows,
-          {weights[matrix], i64{Config::kK} * kBits / 8, job.stored_rows().first, job.rows}, k);
+          {weights[matrix], i64{Config::kK} * kBits / 8, job.first_code_row(), job.rows}, k);
     }
     arrive_after_copies(ring.filled());
   }

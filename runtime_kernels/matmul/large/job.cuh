@@ -23,7 +23,12 @@ struct Job {
   static QFUSE_DEVICE u32 k_of_step(int step) { return (first_step() + step) * kStepK; }
   static QFUSE_DEVICE bool has_depth(u32 k) { return Config::kK % kStepK == 0 || k < Config::kK; }
 
-  QFUSE_DEVICE StoredRows stored_rows() const { return {group * Config::kN + first_row, rows}; }
+  QFUSE_DEVICE int first_code_row() const { return group * Config::kN + first_row; }
+
+  // Those of the scales. Swizzled ones are padded for each matrix.
+  QFUSE_DEVICE StoredRows stored_rows() const {
+    return {group * round_up(Config::kN, Config::kSwizzled ? kAtomRows : 1) + first_row, rows};
+  }
 
   // Blocks stay for further patches, unless they split K: then the sums overwrite the stages.
   // They take whole patches while there is one for each, and share the rest by slices.

@@ -6,6 +6,10 @@
 
 namespace qfuse::device {
 
+inline u32 shared_address(const void* pointer) {
+  return static_cast<u32>(static_cast<const u8*>(pointer) - dynamic_shared_memory());
+}
+
 template <class T>
 const T& aligned_at(const void* address) {
   if (reinterpret_cast<u64>(address) % sizeof(T) != 0)
@@ -50,6 +54,18 @@ inline void wait_for_phase(Barrier& barrier, u32 parity) {
   emulator::wait_for_phase(&barrier, parity);
 }
 
+// The machine reports a deadlock by itself.
+inline void wait_for_phase_or_trap(Barrier& barrier, u32 parity) {
+  wait_for_phase(barrier, parity);
+}
+
+inline void copy_bytes(void* shared, const void* global, u32 bytes, Barrier& barrier) {
+  for (u32 i = 0; i < bytes; i += 16) {
+    copy_async_if<16>(true, static_cast<u8*>(shared) + i, static_cast<const u8*>(global) + i);
+  }
+  emulator::hand_copies_to(&barrier, /*counted=*/true);
+}
+
 struct alignas(64) TensorMap {
   emulator::TensorMap fields;
   u8 unused[128 - sizeof(fields)];
@@ -61,7 +77,7 @@ inline void prefetch_box(const TensorMap& /*map*/, int /*byte*/, int /*row*/) {}
 inline void copy_box_to(int rank, void* shared, const TensorMap& map, int byte, int row, int line,
                         Barrier& barrier) {
   const emulator::TensorMap& tensor = map.fields;
-  const auto first = static_cast<u32>(static_cast<u8*>(shared) - dynamic_shared_memory());
+  const auto first = shared_address(shared);
   if (first % kLineBytes != 0) emulator::report_fault("a misaligned box");
   u8* const target = static_cast<u8*>(emulator::address_in_peer(dynamic_shared_memory(), rank));
   const Words<4> zeros{};

@@ -19,10 +19,6 @@ void start_emulated_product(Sums& sums, const Array<u32, 4>& a, u64 b) {
 
 #define QFUSE_WGMMA(Float, sums, a, b, ...) start_emulated_product<Float>(sums, a, b)
 
-inline u32 shared_address(const void* pointer) {
-  return static_cast<u32>(static_cast<const u8*>(pointer) - dynamic_shared_memory());
-}
-
 inline u64 join_words(u32 low, u32 high) { return u64{high} << 32 | low; }
 
 inline void begin_products() {}

@@ -1,0 +1,82 @@
+#include "plan/strategy.hpp"
+
+#include <algorithm>
+
+namespace qfuse::plan {
+namespace {
+
+struct StrategyInfo {
+  Strategy strategy;
+  std::string_view name;
+};
+
+constexpr std::array<StrategyInfo, 6> kStrategies{{{Strategy::Simt, "simt"},
+                                                   {Strategy::Mma, "mma"},
+                                                   {Strategy::MmaLarge, "mma-large"},
+                                                   {Strategy::Wgmma, "wgmma"},
+                                                   {Strategy::Tcgen05, "tcgen05"},
+                                                   {Strategy::Dequantize, "dequantize"}}};
+
+}  // namespace
+
+std::string_view name_of(Strategy strategy) {
+  return kStrategies.at(static_cast<std::size_t>(strategy)).name;
+}
+
+std::optional<Strategy> strategy_named(std::string_view name) {
+  if (name.empty()) return {};
+  return row_named(kStrategies, name, "matmul strategy").strategy;
+}
+
+Strategy strategy_of(const Tile& matmul_tile) {
+  if (const auto* const large = std::get_if<LargeTile>(&matmul_tile)) {
+    return large->wgmma != 0 ? Strategy::Wgmma : Strategy::MmaLarge;
+  }
+  if (std::holds_alternative<Tcgen05Tile>(matmul_tile)) return Strategy::Tcgen05;
+  return std::holds_alternative<MmaTile>(matmul_tile) ? Strategy::Mma : Strategy::Simt;
+}
+
+Decoded decoded_for(std::optional<Strategy> strategy, const MatmulProblem& problem) {
+  if (strategy == Strategy::Tcgen05 && problem.is_block_scaled()) return Decoded::Neither;
+  const bool needs_floats = strategy == Strategy::Tcgen05 || strategy == Strategy::Dequantize;
+  return needs_floats && problem.format ? Decoded::Both : Decoded::X;
+}
+
+MatmulProblem after_decoding(MatmulProblem problem, Decoded decoded) {
+  if (decoded != Decoded::Neither) problem.x_format.reset();
+  if (decoded == Decoded::Both) {
+    problem.format.reset();
+    problem.weight_dtype = problem.activation;
+  }
+  return problem;
+}
+
+std::optional<std::string> why_not_tensor_cores(const MatmulProblem& problem) {
+  if (problem.activation == DType::F32) return "tensor cores take bf16 or f16 activations, not f32";
+  if (!problem.format && problem.weight_dtype != problem.activation) {
+    return fmt::format("tensor cores cannot multiply {} by {}", name_of(problem.activation),
+                       name_of(problem.weight_dtype));
+  }
+  // Rows are copied in pieces of 16 bytes.
+  const int multiple = std::max(device::kLeastSpanK, 128 / problem.weight_bits());
+  if (problem.k % multiple != 0) {
+    return fmt::format("the tensor-core kernel needs K to be a multiple of {}, not {}", multiple,
+                       problem.k);
+  }
+  return {};
+}
+
+std::optional<std::string> obstacle_to(Strategy strategy, const MatmulProblem& problem,
+                                       const Architecture& arch) {
+  if (strategy == Strategy::Simt) return {};
+  if (strategy == Strategy::Mma && problem.groups > 0) return "it does not take groups";
+  if (strategy == Strategy::Wgmma && !arch.has_wgmma()) {
+    return fmt::format("it needs sm_90a, not {}", arch.name);
+  }
+  if (strategy == Strategy::Tcgen05 && !arch.has_tcgen05()) {
+    return fmt::format("it needs sm_100a or sm_103a, not {}", arch.name);
+  }
+  return why_not_tensor_cores(problem);
+}
+
+}  // namespace qfuse::plan
