@@ -71,8 +71,11 @@ class Sampler {
 
   HostTensor offsets(const ir::Node& node, bool padded) const {
     const std::int64_t rows = rows_of(node.operands.empty() ? node : graph_[node.operands[0]]);
-    std::vector<std::int32_t> bounds =
-        random_offsets(rows, graph_.group_count(node), *node.offsets);
+    // Output offsets must follow from the same draw, so both take the seed of the offsets.
+    const std::vector<ir::Port>& ports = graph_.input_ports();
+    const auto seed =
+        std::ranges::find(ports, ir::Buffer{*node.offsets}, &ir::Port::buffer) - ports.begin();
+    std::vector<std::int32_t> bounds = random_offsets(rows, graph_.group_count(node), seed);
     bounds.push_back(static_cast<std::int32_t>(rows));
     if (padded) {
       std::adjacent_difference(bounds.begin(), bounds.end(), bounds.begin());
