@@ -81,12 +81,13 @@ class Chooser {
 
   // Fusing must not change a result, so a pair sums in the order that one matrix would alone.
   TileChoice for_pair(TileOverrides fields) const {
-    for (const auto& [name, value] : order_of(for_one().tile)) {
+    const Decision decided = decision();
+    for (const auto& [name, value] : order_of(best(decided, problem_, request_.tile).tile)) {
       if (fields.emplace(name, value).first->second != value) {
         fail("one matrix alone has {} = {}, and a pair must sum as that does", name, value);
       }
     }
-    return best(decision(), problem_.with_matrices(2), fields);
+    return best(decided, problem_.with_matrices(2), fields);
   }
 
  private:

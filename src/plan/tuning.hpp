@@ -34,7 +34,6 @@ class Tuning {
   Tuning(Entries entries, std::string origin)
       : entries_(std::make_shared<Entries>(std::move(entries))), origin_(std::move(origin)) {}
 
-  const Entries& entries() const { return *entries_; }
   Tuning with(const std::string& kernel, Request request) const;
 
   // Null if the default stands. So it does, with a message, if the entry is stale or `check`

@@ -167,8 +167,7 @@ struct Expectation {
     if (!(error <= allowed) || all.worst > testing::kAllowedOutlier * allowed * all.largest) {
       fail(
           "wrong result: the relative RMS error is {:.2g} (allowed: {:.2g}), and an element is off "
-          "by "
-          "{:.2g} of the largest",
+          "by {:.2g} of the largest",
           error, allowed, all.worst / all.largest);
     }
     return error;
