@@ -3,6 +3,7 @@ project(qfuse VERSION 0.1.0 LANGUAGES CXX)
 
 option(QFUSE_BUILD_TOOLS "Build qfuse, qfuse-bench and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(QFUSE_BUILD_TESTS "Build the tests; they need the tools" ${PROJECT_IS_TOP_LEVEL})
+option(QFUSE_BUILD_PYTHON "Build the Python package; it needs nanobind" OFF)
 option(QFUSE_WARNINGS_AS_ERRORS "Stop at any compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -21,6 +22,14 @@ find_package(nlohmann_json 3.10 REQUIRED)
 find_package(Threads REQUIRED)
 include(cmake/find_cuda.cmake)
 
+# A wheel depends on no library of the machine that built it, and brings its own NVRTC.
+set(qfuse_fmt fmt::fmt)
+set(qfuse_default_nvrtc "${QFUSE_NVRTC_LIBRARY}")
+if(SKBUILD)
+  set(qfuse_fmt fmt::fmt-header-only)
+  set(qfuse_default_nvrtc "")
+endif()
+
 set(qfuse_warnings -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${QFUSE_WARNINGS_AS_ERRORS}>:-Werror>)
 
 # What the project's own code needs beyond the public API.
@@ -31,7 +40,7 @@ target_include_directories(qfuse_internal SYSTEM INTERFACE "${QFUSE_CUDA_INCLUDE
 target_compile_definitions(qfuse_internal INTERFACE QFUSE_VERSION="${PROJECT_VERSION}")
 # Contracting a multiply and an add would change quantized bytes.
 target_compile_options(qfuse_internal INTERFACE -ffp-contract=off ${qfuse_warnings})
-target_link_libraries(qfuse_internal INTERFACE fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(qfuse_internal INTERFACE ${qfuse_fmt} nlohmann_json::nlohmann_json)
 
 file(GLOB_RECURSE kernel_headers CONFIGURE_DEPENDS runtime_kernels/*.cuh)
 add_custom_command(
@@ -42,17 +51,17 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER library_sources EXCLUDE REGEX "/src/(cli|testing|tune)/[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/src/(cli|python|testing|tune)/[^/]*$")
 add_library(qfuse STATIC ${library_sources} embedded_headers.cpp)
 add_library(qfuse::qfuse ALIAS qfuse)
 set_target_properties(qfuse PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(qfuse PUBLIC cxx_std_20)
 target_include_directories(qfuse PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
                                         $<INSTALL_INTERFACE:include>)
-target_link_libraries(qfuse PRIVATE $<BUILD_INTERFACE:qfuse_internal> fmt::fmt Threads::Threads
+target_link_libraries(qfuse PRIVATE $<BUILD_INTERFACE:qfuse_internal> ${qfuse_fmt} Threads::Threads
                                     ${CMAKE_DL_LIBS})
 set_source_files_properties(src/jit/nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS
-                            QFUSE_BUILD_NVRTC="${QFUSE_NVRTC_LIBRARY}")
+                            QFUSE_BUILD_NVRTC="${qfuse_default_nvrtc}")
 
 if(QFUSE_BUILD_TOOLS)
   find_package(CLI11 2.1 REQUIRED)
@@ -73,7 +82,16 @@ if(QFUSE_BUILD_TOOLS)
   add_executable(qfuse_cli)
   set_target_properties(qfuse_cli PROPERTIES OUTPUT_NAME qfuse)
   target_link_libraries(qfuse_cli PRIVATE qfuse_commands)
+endif()
 
+if(QFUSE_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+if(SKBUILD)
+  return()
+endif()
+
+if(QFUSE_BUILD_TOOLS)
   add_subdirectory(bench)
   add_subdirectory(examples)
   if(QFUSE_BUILD_TESTS)

@@ -1,8 +1,13 @@
 # qfuse needs two of CUDA's headers to build, and NVRTC's library to run. They come from a
-# toolkit, or from the NVIDIA packages that scripts/setup unpacks.
+# toolkit, or from the NVIDIA packages that scripts/setup unpacks or pip installs for a build.
 find_program(QFUSE_NVCC nvcc HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES bin)
 set(roots ${CUDAToolkit_ROOT})
-file(GLOB unpacked "${PROJECT_SOURCE_DIR}/.deps/nvidia/*")
+set(folders "${PROJECT_SOURCE_DIR}/.deps")
+if(SKBUILD)
+  list(PREPEND folders ${CMAKE_PREFIX_PATH})
+endif()
+list(TRANSFORM folders APPEND /nvidia/*)
+file(GLOB unpacked ${folders})
 list(APPEND roots ${unpacked} $ENV{CUDA_HOME})
 if(QFUSE_NVCC)
   get_filename_component(nvcc_folder "${QFUSE_NVCC}" DIRECTORY)

@@ -31,6 +31,12 @@ struct Value {
   ir::NodeHandle node;
 };
 
+/// For a weight whose columns are stored in another order than x has them. Both are i32 [K].
+struct Reordering {
+  Value order;   ///< the column that lies at each place
+  Value places;  ///< its inverse
+};
+
 /// A quantized tensor inside a fusion. Under the name `w`, a program sees it as the tensors
 /// `w.packed`, `w.scales` and what else its format has. An empty name leaves out the prefix.
 struct Quantized {
@@ -38,6 +44,7 @@ struct Quantized {
   Shape shape() const;  ///< of the elements, not of their bytes
 
   ir::NodeHandle node;
+  std::optional<Reordering> reordering{};  ///< the matmuls and dequantize undo it
 };
 
 /// A graph of ops, each checked as it is added. Copies of a Fusion refer to the same graph.

@@ -58,6 +58,9 @@ std::vector<Value> split(const Value& x, int parts);
 /// The rows of x [T, K] that i32 `indices` [M] name, as [M, K].
 Value gather(const Value& x, const Value& indices);
 
+/// The columns of x [..., K] that i32 `indices` [C] name, as [..., C].
+Value gather_columns(const Value& x, const Value& indices);
+
 struct QuantizeOptions {
   /// NVFP4's multiplier, 2688 / amax, as one f32, or as f32 [E] for x [E, N, K]. By default one is
   /// computed from the input.
@@ -94,9 +97,10 @@ Value preprocess_grouped_scales(const Value& scales, const Value& offsets,
 /// Floats, or a quantized tensor.
 struct Factor {
   Factor(const Value& value) : node(value.node) {}
-  Factor(const Quantized& quantized) : node(quantized.node) {}
+  Factor(const Quantized& quantized) : node(quantized.node), reordering(quantized.reordering) {}
 
   ir::NodeHandle node;
+  std::optional<Reordering> reordering;
 };
 
 /// x [..., K] times the transpose of weight [N, K]. x may be NVFP4, MXFP4 or MXFP8. By default the

@@ -50,6 +50,9 @@ class Program {
   /// It does not wait. Each run starts with this check.
   void check() const;
 
+  /// The GPU that it runs on.
+  int device() const;
+
   std::vector<TensorSpec> inputs(const Sizes& sizes = {}) const;
   std::vector<TensorSpec> outputs(const Sizes& sizes = {}) const;
   /// It is enough for all smaller sizes too.

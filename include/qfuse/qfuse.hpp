@@ -1,5 +1,7 @@
 #pragma once
 
+#include "qfuse/checkpoint.hpp"
+#include "qfuse/convert.hpp"
 #include "qfuse/device.hpp"
 #include "qfuse/error.hpp"
 #include "qfuse/format.hpp"
@@ -9,3 +11,4 @@
 #include "qfuse/reference.hpp"
 #include "qfuse/safetensors.hpp"
 #include "qfuse/tensor.hpp"
+#include "qfuse/weight.hpp"

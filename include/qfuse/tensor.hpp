@@ -42,22 +42,29 @@ class HostTensor {
   HostTensor(DType dtype, Extents shape);
   HostTensor(DType dtype, Extents shape, std::span<const std::byte> bytes);
 
+  /// Reads `bytes` in place, so they must outlive it and its copies. Writing makes them its own.
+  static HostTensor borrowing(DType dtype, Extents shape, std::span<const std::byte> bytes);
+
   /// Rounds `values` to a float `dtype`.
   static HostTensor from_floats(DType dtype, Extents shape, std::span<const float> values);
   static HostTensor from_ints(std::span<const std::int32_t> values);
 
   DType dtype() const { return dtype_; }
   const Extents& shape() const { return shape_; }
-  std::span<std::byte> bytes() { return bytes_; }
-  std::span<const std::byte> bytes() const { return bytes_; }
+  std::span<std::byte> bytes();
+  std::span<const std::byte> bytes() const { return borrowed_.empty() ? bytes_ : borrowed_; }
   std::vector<float> to_floats() const;
 
-  bool operator==(const HostTensor&) const = default;
+  /// To a shape with as many elements.
+  void reshape(Extents shape);
+
+  bool operator==(const HostTensor& other) const;
 
  private:
   DType dtype_;
   Extents shape_;
   std::vector<std::byte> bytes_;
+  std::span<const std::byte> borrowed_;
 };
 
 using HostTensors = std::map<std::string, HostTensor, std::less<>>;

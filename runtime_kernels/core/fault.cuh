@@ -5,7 +5,7 @@
 
 namespace qfuse::device {
 
-enum class Fault : u32 { None, InputOffsets, OutputOffsets, GlobalScale, RowIndex };
+enum class Fault : u32 { None, InputOffsets, OutputOffsets, GlobalScale, GatherIndex };
 
 // Stores a thread's fault only as it ends. Any sooner, its later loads would wait for the check.
 class FaultReport {

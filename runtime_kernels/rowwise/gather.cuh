@@ -1,16 +1,16 @@
-// Picks rows by indices in device memory.
+// Picks rows or columns by indices in device memory.
 #pragma once
 
 #include "core/fault.cuh"
 
 namespace qfuse::device {
 
-// A bad index reads row 0, which the host has made sure of.
-QFUSE_DEVICE u64 gathered_row(const i32* indices, u64 position, i64 rows, FaultReport& faults) {
-  const i32 row = indices[position];
-  const bool outside = row < 0 || row >= rows;
-  faults.note_if(outside, Fault::RowIndex);
-  return outside ? 0 : u32(row);
+// A bad index reads the first, which the host has made sure of.
+QFUSE_DEVICE u64 gathered(const i32* indices, u64 position, i64 count, FaultReport& faults) {
+  const i32 index = indices[position];
+  const bool outside = index < 0 || index >= count;
+  faults.note_if(outside, Fault::GatherIndex);
+  return outside ? 0 : u32(index);
 }
 
 }  // namespace qfuse::device

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "cli/format_flags.hpp"
+#include "qfuse/convert.hpp"
 #include "qfuse/options.hpp"
 #include "qfuse/shape.hpp"
 #include "tune/presets.hpp"
@@ -49,8 +50,8 @@ void run(const FusionFlags& flags, const FileFlags& files);
 void dump(const FusionFlags& flags, const std::string& emit, const std::string& output);
 void tune_kernels(const FusionFlags& flags, const TuneFlags& tuning);
 void fill_cache(FusionFlags flags, std::pair<std::int64_t, std::int64_t> tokens);
-void quantize_file(const FileFlags& files, Format format);
-void dequantize_file(const FileFlags& files);
+void quantize_model(const FileFlags& files, Format format, const ConvertOptions& options);
+void dequantize_model(const FileFlags& files);
 void show_info();
 void show_file_info(const std::string& path);
 void show_cache();

@@ -1,185 +1,87 @@
-// `qfuse quantize` and `qfuse dequantize`. One tensor is in memory at a time.
-#include <algorithm>
-#include <set>
+// What `qfuse quantize` and `qfuse dequantize` show.
+#include <unistd.h>
 
-#include "builtins/builtins.hpp"
-#include "cli/backend.hpp"
-#include "formats/dispatch.hpp"
-#include "formats/formats.hpp"
-#include "io/checkpoint.hpp"
+#include <chrono>
+
+#include "cli/commands.hpp"
+#include "support/fail.hpp"
 
 namespace qfuse::cli {
 namespace {
 
-using io::QuantizedWeight;
-using io::SafetensorsReader;
-using io::SafetensorsWriter;
+using Clock = std::chrono::steady_clock;
 
-constexpr std::string_view kWeightSuffix = ".weight";
-
-bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
-  return std::ranges::find(names, name) != names.end();
+std::string size_text(std::uint64_t bytes) {
+  const auto count = static_cast<double>(bytes);
+  if (count >= 1e9) return fmt::format("{:.2f} GB", count / 1e9);
+  return count >= 1e6 ? fmt::format("{:.1f} MB", count / 1e6) : fmt::format("{} bytes", bytes);
 }
 
-// What a layer is, if its usual name says that it should stay in floats.
-std::optional<std::string> protected_role(std::string_view path) {
-  const std::string_view layer = path.substr(path.rfind('.') + 1);
-  if (layer.find("embed") != std::string_view::npos ||
-      is_one_of(layer, {"wte", "wpe", "shared", "relative_attention_bias"})) {
-    return "an embedding";
-  }
-  if (is_one_of(layer, {"gate", "router", "shared_expert_gate", "wg"}) ||
-      path.find(".router.") != std::string_view::npos) {
-    return "a router";
-  }
-  if (is_one_of(layer, {"lm_head", "score", "classifier"}) || is_one_of(path, {"output", "head"}) ||
-      path.ends_with("predictions.decoder") || path.ends_with("lm_head.decoder")) {
-    return "the output head";
-  }
-  return {};
-}
-
-std::optional<std::string> why_copied(std::string_view name, const io::StoredType& type,
-                                      Format format) {
-  if (!name.ends_with(kWeightSuffix)) return "not named P.weight";
-  if (type.shape.size() != 2) return "not 2-D";
-  if (!is_float(dtype_of(type).value_or(DType::U8))) return "not bf16, f16 or f32";
-  if (type.shape[0] == 0 || type.shape[1] == 0) return "empty";
-  if (type.shape[1] % row_multiple(format) != 0) {
-    return fmt::format("K is not a multiple of {}", row_multiple(format));
-  }
-  return protected_role(name.substr(0, name.size() - kWeightSuffix.size()));
-}
-
-// A block with NaN or Inf has a NaN scale.
-bool has_nan_scale(Format format, const HostTensors& parts) {
-  const HostTensor& scales = parts.at(format.nested ? "nested_scales" : "scales");
-  bool found = false;
-  with_scaling(format, [&]<class Scaling>(Scaling) {
-    found = std::ranges::any_of(elements_of<typename Scaling::Scale>(scales.bytes()),
-                                [](auto scale) { return std::isnan(Scaling::step(scale, 1)); });
-  });
-  return found;
-}
-
-builtins::InputType type_of(const QuantizedWeight& weight) {
-  return {weight.dtype, Shape(weight.shape.begin(), weight.shape.end())};
-}
-
-std::string checked_input(const FileFlags& files) {
-  refuse_to_overwrite(files.input, files.output);
-  std::error_code absent;
-  if (std::filesystem::is_directory(files.input, absent)) {
-    fail("'{}' is a folder; give a .safetensors file", files.input);
-  }
-  return files.input;
-}
-
-// The weights to convert, and the tensors to copy as they are.
-struct Conversion {
-  explicit Conversion(const FileFlags& flags)
-      : files(flags), input(checked_input(flags)), metadata(input.metadata()) {}
-
-  void copy(const std::string& name) {
-    contents.emplace_back(name, input.at(name).type);
-    copied.push_back(name);
+// Drawn only on a terminal, and wiped at the end.
+class ProgressBar {
+ public:
+  ProgressBar() = default;
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() {
+    if (shown_ >= 0) std::fputs("\r\033[K", stderr);
   }
 
-  template <class Convert>
-  void write(std::string_view verb, Convert convert) const {
-    const Backend backend(files.device);
-    SafetensorsWriter output(files.output, contents, metadata);
-    for (const QuantizedWeight& weight : weights) {
-      try {
-        convert(weight, backend, output);
-      } catch (const Error& error) {
-        fail("tensor '{}': {}", weight.name, error.what());
-      }
-    }
-    for (const std::string& name : copied) output.write(name, input.at(name).bytes);
-    output.commit();
-    fmt::print("device: {}\n{} {} weights and copied {} tensors to {}\n", backend.description(),
-               verb, weights.size(), copied.size(), files.output);
+  void show(std::uint64_t done, std::uint64_t total) {
+    constexpr std::size_t kWidth = 40;
+    const auto percent = static_cast<int>(100 * done / std::max<std::uint64_t>(total, 1));
+    if (percent == shown_ || isatty(STDERR_FILENO) == 0) return;
+    shown_ = percent;
+    fmt::print(stderr, "\r[{:<{}}] {:3}% of {}", std::string(percent * kWidth / 100, '#'), kWidth,
+               percent, size_text(total));
   }
 
-  const FileFlags& files;
-  const SafetensorsReader input;
-  io::Metadata metadata;
-  SafetensorsWriter::Contents contents;
-  std::vector<QuantizedWeight> weights;
-  std::vector<std::string> copied;
+ private:
+  int shown_ = -1;
 };
 
-std::set<std::string> keys_of(const std::vector<io::FoundWeight>& weights) {
-  std::set<std::string> keys;
-  for (const io::FoundWeight& found : weights) keys.insert(found.keys.begin(), found.keys.end());
-  return keys;
-}
-
-}  // namespace
-
-void quantize_file(const FileFlags& files, Format format) {
-  Conversion job(files);
-  const std::set<std::string> quantized = keys_of(find_quantized_weights(job.input));
-  std::map<std::string, std::vector<std::string>> skipped;
-  for (const auto& [name, tensor] : job.input.tensors()) {
-    const auto reason =
-        quantized.contains(name) ? "already quantized" : why_copied(name, tensor.type, format);
-    if (reason) {
-      job.copy(name);
-      skipped[*reason].push_back(name);
-    } else {
-      const DType dtype = *dtype_of(tensor.type);
-      job.weights.push_back({name, for_source(format, dtype), dtype, tensor.type.shape});
-      io::layout_of(format).declare(job.weights.back(), job.contents, job.metadata);
-    }
-  }
-
-  job.write("quantized", [&](const QuantizedWeight& weight, const Backend& backend,
-                             SafetensorsWriter& output) {
-    HostTensors inputs;
-    inputs.emplace("input", job.input.load(weight.name));
-    const HostTensors parts = backend.run(builtins::quantize(format, type_of(weight), {}), inputs);
-    if (has_nan_scale(weight.format, parts)) fail("it holds NaN or Inf");
-    io::layout_of(format).write(weight, parts, output);
-  });
-  for (const auto& [reason, names] : skipped) {
+template <class Convert>
+void convert_and_report(const char* verb, const FileFlags& files, ConvertOptions options,
+                        Convert convert) {
+  const Clock::time_point start = Clock::now();
+  const ConvertReport report = [&] {
+    ProgressBar bar;
+    options.device = files.device;
+    options.progress = [&](std::uint64_t done, std::uint64_t total) { bar.show(done, total); };
+    return convert(options);
+  }();
+  fmt::print("device: {}\n{} {} weights and copied {} tensors to {}\n", report.device, verb,
+             report.converted, report.copied, files.output);
+  for (const auto& [reason, names] : report.skipped) {
     constexpr std::size_t kShown = 6;
     const std::span shown(names.data(), std::min(names.size(), kShown));
     fmt::print("skipped, {}: {}{}\n", reason, fmt::join(shown, ", "),
                names.size() > kShown ? fmt::format(" and {} more", names.size() - kShown) : "");
   }
+  for (const std::string& note : report.notes) fmt::print("note: {}\n", note);
+  fmt::print("size: {} -> {}, in {:.1f} s\n", size_text(report.input_bytes),
+             size_text(report.output_bytes),
+             std::chrono::duration<double>(Clock::now() - start).count());
+  if (report.errors.empty()) return;
+  fmt::print("worst relative RMS errors:\n");
+  for (const auto& [name, error] :
+       std::span(report.errors).first(std::min<std::size_t>(report.errors.size(), 5))) {
+    fmt::print("  {:.4f}  {}\n", error, name);
+  }
 }
 
-void dequantize_file(const FileFlags& files) {
-  Conversion job(files);
-  const std::vector<io::FoundWeight> found = find_quantized_weights(job.input);
-  for (const auto& [weight, keys] : found) {
-    job.weights.push_back(weight);
-    job.contents.emplace_back(weight.name, io::stored_type(weight.dtype, weight.shape));
-    job.metadata.erase(io::dtype_note_key(weight.name));
-  }
-  const std::set<std::string> quantized = keys_of(found);
-  for (const auto& [name, tensor] : job.input.tensors()) {
-    if (quantized.contains(name)) continue;
-    // Copying these would pass off another tool's packed data as floats.
-    if (name.ends_with(".qweight") || name.ends_with(".weight_scale") || name.ends_with(".W_q") ||
-        name.ends_with("_proj_blocks")) {
-      fail(
-          "tensor '{}' belongs to a quantized layout that qfuse does not read; it reads "
-          "bitsandbytes NF4 and FP4, and compressed-tensors NVFP4, MXFP4, MXFP8, INT4 and INT2",
-          name);
-    }
-    job.copy(name);
-  }
+}  // namespace
 
-  job.write("dequantized",
-            [&](const QuantizedWeight& weight, const Backend& backend, SafetensorsWriter& output) {
-              const HostTensors parts = io::layout_of(weight.format).read(job.input, weight);
-              const HostTensors result =
-                  backend.run(builtins::dequantize(weight.format, type_of(weight)), parts);
-              output.write(weight.name, result.at("output").bytes());
-            });
+void quantize_model(const FileFlags& files, Format format, const ConvertOptions& options) {
+  convert_and_report("quantized", files, options, [&](const ConvertOptions& all) {
+    return quantize_checkpoint(files.input, files.output, format, all);
+  });
+}
+
+void dequantize_model(const FileFlags& files) {
+  convert_and_report("dequantized", files, {}, [&](const ConvertOptions& all) {
+    return dequantize_checkpoint(files.input, files.output, all);
+  });
 }
 
 }  // namespace qfuse::cli

@@ -1,6 +1,6 @@
 #include "cli/commands.hpp"
 #include "formats/formats.hpp"
-#include "io/checkpoint.hpp"
+#include "io/layout.hpp"
 #include "jit/disk_cache.hpp"
 #include "jit/nvrtc.hpp"
 #include "runtime/device.hpp"
@@ -41,15 +41,20 @@ void show_info() {
 }
 
 void show_file_info(const std::string& path) {
-  const io::SafetensorsReader file(path);
-  const std::vector<io::FoundWeight> weights = find_quantized_weights(file);
-  for (const auto& [name, tensor] : file.tensors()) {
-    fmt::print("{}: {}{}\n", name, tensor.type.dtype, tensor.type.shape);
+  const io::ModelFiles model(path);
+  for (const auto& item : model.keys()) {
+    const io::StoredType& type = model.at(item.first).type;
+    fmt::print("{}: {}{}\n", item.first, type.dtype, type.shape);
   }
-  for (const auto& [weight, keys] : weights) {
-    fmt::print("quantized {}: {}{} from {}\n", weight.name, describe(weight.format), weight.shape,
-               name_of(weight.dtype));
-  }
+  show("quantized weights", [&] {
+    const io::Inventory inventory = take_inventory(model);
+    for (const auto& [name, found] : inventory.weights) {
+      const WeightType& type = found.type;
+      fmt::print("quantized {}: {}{} from {}{}\n", name, describe(type.format), type.shape,
+                 name_of(type.dtype), type.reordered ? ", reordered" : "");
+    }
+    return inventory.weights.size();
+  });
 }
 
 void show_cache() {

@@ -7,6 +7,7 @@ namespace {
 struct Flags {
   FusionFlags fusion;
   FileFlags files;
+  ConvertOptions conversion;
   TuneFlags tuning;
   std::string emit = "cuda";
   std::pair<std::int64_t, std::int64_t> token_range{1, 4096};
@@ -128,30 +129,48 @@ void add_cache(CLI::App& app, Flags& flags) {
   fill.callback([&] { fill_cache(flags.fusion, flags.token_range); });
 }
 
-void add_file_flags(CLI::App& command, const char* input_flag, FileFlags& files) {
-  command.add_option(input_flag, files.input, "The .safetensors file to read")->required();
-  command.add_option("-o,--output", files.output, "The .safetensors file to write")->required();
+void add_file_flags(CLI::App& command, const char* input_flag, const std::string& what,
+                    FileFlags& files) {
+  command.add_option(input_flag, files.input, "The " + what + " to read")->required();
+  command.add_option("-o,--output", files.output, "The " + what + " to write")->required();
   command.add_option("--device", files.device, "By default the GPU, else the CPU")
       ->check(CLI::IsMember({"cuda", "cpu"}));
 }
 
-void add_commands(CLI::App& app, Flags& flags) {
-  CLI::App* command = app.add_subcommand("quantize", "Quantize the linear weights of a file");
-  add_file_flags(*command, "IN", flags.files);
+void add_conversions(CLI::App& app, Flags& flags) {
+  constexpr const char* kModel = "model folder or .safetensors file";
+  CLI::App* command = app.add_subcommand("quantize", "Quantize the linear weights of a model");
+  add_file_flags(*command, "IN", kModel, flags.files);
   add_format(*command, flags.fusion);
   command->get_option("--format")->required();
+  const auto add_patterns = [&](const char* flag, std::vector<std::string>& patterns,
+                                const char* help) {
+    command->add_option(flag, patterns, help)
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("PATTERN,...");
+  };
+  add_patterns("--include", flags.conversion.include, "Quantize these too, such as lm_head");
+  add_patterns("--exclude", flags.conversion.exclude,
+               "Leave these in floats, such as 'layers.0' or '*_proj'");
   command->callback([&] {
-    quantize_file(flags.files,
-                  flags.fusion.format_flags.applied_to(flags.fusion.format.value_or("")));
+    const FormatFlags& format = flags.fusion.format_flags;
+    flags.conversion.fit_block = !format.block;
+    quantize_model(flags.files, format.applied_to(flags.fusion.format.value_or("")),
+                   flags.conversion);
   });
 
-  command = app.add_subcommand("dequantize", "Turn a file's quantized weights back into floats");
-  add_file_flags(*command, "IN", flags.files);
-  command->callback([&] { dequantize_file(flags.files); });
+  command = app.add_subcommand("dequantize", "Turn a model's quantized weights back into floats");
+  add_file_flags(*command, "IN", kModel, flags.files);
+  command->callback([&] { dequantize_model(flags.files); });
+}
 
-  command = app.add_subcommand("run", "Run a fusion on the tensors of a file");
+void add_commands(CLI::App& app, Flags& flags) {
+  add_conversions(app, flags);
+
+  CLI::App* command = app.add_subcommand("run", "Run a fusion on the tensors of a file");
   add_program_flags(*command, flags.fusion);
-  add_file_flags(*command, "--inputs", flags.files);
+  add_file_flags(*command, "--inputs", ".safetensors file", flags.files);
   command->callback([&] { run(flags.fusion, flags.files); });
 
   command = app.add_subcommand("dump", "Print a fusion, its plan or its kernels");
@@ -165,8 +184,8 @@ void add_commands(CLI::App& app, Flags& flags) {
   add_tune(app, flags);
   add_cache(app, flags);
 
-  command = app.add_subcommand("info", "Show the GPU, NVRTC and the cache, or a file's tensors");
-  command->add_option("FILE", flags.files.input, "A .safetensors file");
+  command = app.add_subcommand("info", "Show the GPU, NVRTC and the cache, or a model's tensors");
+  command->add_option("MODEL", flags.files.input, "A model folder or .safetensors file");
   command->callback(
       [&] { flags.files.input.empty() ? show_info() : show_file_info(flags.files.input); });
 }

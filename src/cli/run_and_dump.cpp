@@ -1,5 +1,5 @@
-#include "cli/backend.hpp"
 #include "cli/fusion_source.hpp"
+#include "convert/backend.hpp"
 #include "ir/graph.hpp"
 #include "qfuse/program.hpp"
 #include "qfuse/safetensors.hpp"
@@ -36,7 +36,7 @@ void run(const FusionFlags& flags, const FileFlags& files) {
     inputs.emplace(port.name, file.load(port.name));
   }
 
-  const Backend backend(files.device);
+  const convert::Backend backend(files.device);
   const HostTensors outputs = backend.run(source.fusion, inputs, source.sizes, flags.options);
   save_safetensors(files.output, outputs);
 

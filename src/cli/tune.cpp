@@ -1,4 +1,4 @@
-#include "cli/backend.hpp"
+#include "cli/commands.hpp"
 #include "cli/fusion_source.hpp"
 #include "runtime/tuning_file.hpp"
 

@@ -68,30 +68,39 @@ class Source {
     const auto is_aligned = [&](std::int64_t elements) {
       return elements * size_of(graph_[id_].type.dtype) % kVectorBytes == 0;
     };
-    return within_rows && is_aligned(first_column()) && is_aligned(base_columns()) ? "" : "false";
+    const std::optional<std::int64_t> first = first_column();
+    return within_rows && first && is_aligned(*first) && is_aligned(base_columns()) ? "" : "false";
   }
 
  private:
   std::int64_t base_columns() const { return graph_[base_].type.shape.back().constant; }
 
-  std::int64_t first_column() const {
+  // Nothing if the columns are gathered.
+  std::optional<std::int64_t> first_column() const {
     std::int64_t first = 0;
-    for (NodeId id = id_; id != base_; id = graph_[id].operands[0]) first += graph_[id].begin;
+    for (NodeId id = id_; id != base_; id = graph_[id].operands[0]) {
+      if (graph_[id].op == ir::Op::GatherColumns) return {};
+      first += graph_[id].begin;
+    }
     return first;
   }
 
-  std::string index_of_view(std::string row, const std::string& column) const {
+  std::string gathered(const Node& gather, const std::string& position, const Dim& count) const {
+    writer_.include("rowwise/gather.cuh");
+    const std::array arguments{writer_.input({gather.operands[1]}), position, writer_.extent(count),
+                               writer_.faults()};
+    return fmt::format("gathered({})", fmt::join(arguments, ", "));
+  }
+
+  std::string index_of_view(std::string row, std::string column) const {
     for (NodeId id = id_; id != base_; id = graph_[id].operands[0]) {
       const Node& node = graph_[id];
-      if (node.op != ir::Op::Gather) continue;
-      writer_.include("rowwise/gather.cuh");
-      const std::array arguments{writer_.input({node.operands[1]}), row,
-                                 writer_.extent(graph_[node.operands[0]].type.shape[0]),
-                                 writer_.faults()};
-      row = fmt::format("gathered_row({})", fmt::join(arguments, ", "));
+      const Shape& source = graph_[node.operands[0]].type.shape;
+      if (node.op == ir::Op::Gather) row = gathered(node, row, source[0]);
+      if (node.op == ir::Op::GatherColumns) column = gathered(node, column, source.back());
+      if (node.op == ir::Op::Slice) column += fmt::format(" + {}", node.begin);
     }
-    return fmt::format("{} * ({}{}) + {} + {}", row, base_columns(), then("+", gap_), column,
-                       first_column());
+    return fmt::format("{} * ({}{}) + {}", row, base_columns(), then("+", gap_), column);
   }
 
   KernelWriter& writer_;

@@ -14,8 +14,8 @@ inline void throw_if_faulty(device::Fault fault) {
       fail(
           "bad output offsets: they must be multiples of 128, in order, and leave each group room "
           "for its rows rounded up to 128 within the scales");
-    case device::Fault::RowIndex:
-      fail("bad gather index: it must be at least 0, and less than the number of rows");
+    case device::Fault::GatherIndex:
+      fail("bad gather index: it must be at least 0, and less than the number of rows or columns");
     case device::Fault::GlobalScale:
       fail("bad global scale: it must be finite and positive, with a finite inverse");
   }

@@ -1,55 +1,46 @@
-#include "io/checkpoint.hpp"
+#include "qfuse/checkpoint.hpp"
 
-#include "formats/dtypes.hpp"
-#include "formats/formats.hpp"
+#include "io/layout.hpp"
 #include "support/fail.hpp"
 
-namespace qfuse::io {
+namespace qfuse {
 
-const CheckpointLayout& layout_of(Format format) {
-  return info(format).family == Family::Absmax ? kBitsandbytesLayout : kCompressedTensorsLayout;
+struct Checkpoint::State {
+  explicit State(const std::filesystem::path& path) : model(path) {}
+
+  const io::ModelFiles model;
+  const io::Inventory inventory = take_inventory(model);
+};
+
+Checkpoint::Checkpoint(const std::filesystem::path& path) : state_(std::make_shared<State>(path)) {}
+
+std::map<std::string, WeightType> Checkpoint::weights() const {
+  std::map<std::string, WeightType> types;
+  for (const auto& [name, found] : state_->inventory.weights) types.emplace(name, found.type);
+  return types;
 }
 
-std::vector<FoundWeight> find_quantized_weights(const SafetensorsReader& file) {
-  std::vector<FoundWeight> weights;
-  for (const auto& [key, tensor] : file.tensors()) {
-    for (const CheckpointLayout* layout : {&kBitsandbytesLayout, &kCompressedTensorsLayout}) {
-      try {
-        if (auto found = layout->recognize(file, key)) weights.push_back(std::move(*found));
-      } catch (const Error& error) {
-        fail("tensor '{}': {}", key, error.what());
-      }
-    }
+Weight Checkpoint::weight(const std::string& name) const {
+  const auto found = state_->inventory.weights.find(name);
+  if (found == state_->inventory.weights.end()) {
+    fail("'{}' has no quantized weight '{}'", state_->model.path().string(), name);
   }
-  return weights;
-}
-
-Extents shape_of(const QuantizedWeight& weight, Part part) {
-  Extents shape = weight.shape;
-  to_part_shape(weight.format, part, 1, shape);
-  return shape;
-}
-
-StoredType stored_type(const QuantizedWeight& weight, Part part) {
-  return stored_type(qfuse::dtype_of(weight.format, part), shape_of(weight, part));
-}
-
-void load_part(const SafetensorsReader& file, const std::string& key, const QuantizedWeight& weight,
-               Part part, HostTensors& parts) {
-  parts.emplace(name_of(part),
-                load_as(file, key, qfuse::dtype_of(weight.format, part), shape_of(weight, part)));
-}
-
-HostTensor load_as(const SafetensorsReader& file, const std::string& key, DType dtype,
-                   const Extents& shape) {
-  const StoredTensor& tensor = file.at(key);
-  if (dtype_of(tensor.type) != dtype || tensor.bytes.size() != byte_count(dtype, shape)) {
-    fail("tensor '{}' is {}{}; it must be {}{}", key, tensor.type.dtype, tensor.type.shape,
-         info(dtype).file_name, shape);
+  try {
+    Weight weight = found->second.read();
+    for (const std::string& key : found->second.keys) state_->model.release(key);
+    return weight;
+  } catch (const Error& error) {
+    fail("tensor '{}': {}", name, error.what());
   }
-  return {dtype, shape, tensor.bytes};
 }
 
-std::string dtype_note_key(const std::string& weight_name) { return "qfuse.dtype." + weight_name; }
+std::vector<std::string> Checkpoint::tensors() const { return state_->inventory.others; }
 
-}  // namespace qfuse::io
+HostTensor Checkpoint::tensor(const std::string& name) const {
+  if (state_->inventory.weights.contains(name)) fail("'{}' is a quantized weight", name);
+  HostTensor tensor = state_->model.file_of(name).load(name);
+  state_->model.release(name);
+  return tensor;
+}
+
+}  // namespace qfuse

@@ -33,10 +33,6 @@ constexpr std::array<Width, 20> kWidths{{
 
 int bits_of(const StoredType& type) { return row_named(kWidths, type.dtype, "dtype").bits; }
 
-std::size_t bytes_of(const StoredType& type) {
-  return static_cast<std::size_t>(element_count(type.shape)) * bits_of(type) / 8;
-}
-
 StoredTensor read_entry(const Json& entry, std::span<const std::byte> data) {
   StoredType type{string_member(entry, "dtype"), sizes_member(entry, "shape")};
   const std::vector<std::int64_t> range = sizes_member(entry, "data_offsets");
@@ -67,6 +63,10 @@ void refuse_overlaps(const std::map<std::string, StoredTensor>& tensors) {
 }
 
 }  // namespace
+
+std::size_t bytes_of(const StoredType& type) {
+  return static_cast<std::size_t>(element_count(type.shape)) * bits_of(type) / 8;
+}
 
 StoredType stored_type(DType dtype, Extents shape) {
   return {std::string(info(dtype).file_name), std::move(shape)};
@@ -140,7 +140,7 @@ SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path, Contents
   std::size_t offset = 0;
   for (const auto& [name, type] : contents) {
     const std::size_t size = bytes_of(type);
-    if (name == kMetadataKey || !unwritten_.emplace(name, Place{offset, size}).second) {
+    if (name == kMetadataKey || !places_.try_emplace(name, offset, size).second) {
       fail("cannot write '{}': the name '{}' would appear twice", path.string(), name);
     }
     header[name] = {
@@ -160,17 +160,20 @@ SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path, Contents
   data_begins_ = kLengthBytes + length;
 }
 
-void SafetensorsWriter::write(const std::string& name, std::span<const std::byte> bytes) {
-  const auto place = unwritten_.extract(name);
-  if (!place || place.mapped().size != bytes.size()) {
-    fail("tensor '{}' of {} bytes was not declared so", name, bytes.size());
+void SafetensorsWriter::write(const std::string& name, std::span<const std::byte> bytes,
+                              std::size_t offset) {
+  const auto found = places_.find(name);
+  if (found == places_.end() || offset + bytes.size() > found->second.size) {
+    fail("tensor '{}' of {} bytes was not declared so", name, offset + bytes.size());
   }
-  file_.seek(data_begins_ + place.mapped().offset);
-  file_.write(as_text(bytes));
+  file_.write_at(data_begins_ + found->second.offset + offset, as_text(bytes));
+  found->second.written += bytes.size();
 }
 
 void SafetensorsWriter::commit() {
-  if (!unwritten_.empty()) fail("tensor '{}' was never written", unwritten_.begin()->first);
+  for (const auto& [name, place] : places_) {
+    if (place.written != place.size) fail("tensor '{}' was never written whole", name);
+  }
   file_.commit();
 }
 

@@ -1,6 +1,7 @@
 // safetensors files, with tensors of any dtype. Data is mapped or streamed, never held whole.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <optional>
 #include <span>
@@ -26,6 +27,8 @@ struct StoredTensor {
 
 StoredType stored_type(DType dtype, Extents shape);
 
+std::size_t bytes_of(const StoredType& type);
+
 // Nothing if qfuse has no such dtype.
 std::optional<DType> dtype_of(const StoredType& type);
 
@@ -38,6 +41,7 @@ class SafetensorsReader {
   bool has(const std::string& name) const { return tensors_.contains(name); }
   const StoredTensor& at(const std::string& name) const;
   HostTensor load(const std::string& name) const;
+  const MappedFile& mapping() const { return file_; }
 
  private:
   void read_header();
@@ -48,25 +52,29 @@ class SafetensorsReader {
   Metadata metadata_;
 };
 
-// Tensors are declared first, and may then be written in any order.
+// Tensors are declared first, and may then be written in any order, by any thread.
 class SafetensorsWriter {
  public:
   using Contents = std::vector<std::pair<std::string, StoredType>>;
 
   SafetensorsWriter(const std::filesystem::path& path, Contents contents, const Metadata& metadata);
 
-  void write(const std::string& name, std::span<const std::byte> bytes);
+  // A tensor may be written in pieces.
+  void write(const std::string& name, std::span<const std::byte> bytes, std::size_t offset = 0);
   void commit();
 
  private:
   struct Place {
+    Place(std::size_t first, std::size_t bytes) : offset(first), size(bytes) {}
+
     std::size_t offset;
     std::size_t size;
+    std::atomic<std::size_t> written = 0;
   };
 
   AtomicFile file_;
   std::size_t data_begins_ = 0;
-  std::map<std::string, Place> unwritten_;
+  std::map<std::string, Place> places_;
 };
 
 }  // namespace qfuse::io

@@ -14,10 +14,6 @@ namespace {
 constexpr std::size_t kMaxPorts = 200;
 constexpr NodeId kMaxNodes = 10'000;
 
-std::string part_name(const std::string& name, std::string_view part) {
-  return fmt::format("{}{}{}", name, name.empty() ? "" : ".", part);
-}
-
 std::vector<Port> ports_of(const std::string& name, NodeId id, const Type& type) {
   if (!type.format) return {{name, {id}}};
   std::vector<Port> ports;
@@ -38,6 +34,10 @@ Node global_scale_for(const Node& quantize) {
 }
 
 }  // namespace
+
+std::string part_name(const std::string& name, std::string_view part) {
+  return fmt::format("{}{}{}", name, name.empty() ? "" : ".", part);
+}
 
 NodeId Graph::add(Node node) {
   if (size() >= kMaxNodes) fail("a fusion may have at most {} ops", kMaxNodes);

@@ -119,6 +119,9 @@ class Graph {
 // That of a matmul of this x, unless the user names one.
 inline DType usual_product_dtype(const Type& x) { return x.format ? DType::BF16 : x.dtype; }
 
+// The port of one part of a quantized tensor.
+std::string part_name(const std::string& name, std::string_view part);
+
 // Positional and named operands together.
 std::vector<NodeId> all_operands(const Node& node);
 

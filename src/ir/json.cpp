@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "formats/format_json.hpp"
 #include "ir/graph.hpp"
 #include "qfuse/fusion.hpp"
 #include "support/named.hpp"
@@ -13,25 +14,12 @@ namespace {
 using ir::Node;
 using ir::NodeId;
 using ir::Op;
-using OrderedJson = nlohmann::ordered_json;
 
 constexpr const char* kVersionKey = "qfuse_fusion";
 constexpr int kVersion = 1;
 constexpr std::size_t kMaxFileBytes = 16 << 20;
 
 std::string id_text(NodeId id) { return fmt::format("v{}", id); }
-
-// Defaults are left out.
-void add_format(Format format, OrderedJson& json) {
-  json["format"] = name_of(format.kind);
-  json["block"] = format.block;
-  if (format.layout == ScaleLayout::Swizzled) json["scale_layout"] = name_of(format.layout);
-  if (format.nested) json["nested"] = true;
-  if (format.symmetric) json["symmetric"] = true;
-  if (format.float_zero_points) json["float_zero_points"] = true;
-  if (format.scale_rule != ScaleRule{}) json["scale_rule"] = name_of(format.scale_rule);
-  if (format.scale_dtype) json["scale_dtype"] = name_of(*format.scale_dtype);
-}
 
 OrderedJson node_to_json(NodeId id, const Node& node) {
   OrderedJson json{{"id", id_text(id)}, {"op", info(node.op).name}};
@@ -55,25 +43,6 @@ OrderedJson node_to_json(NodeId id, const Node& node) {
   }
   if (node.convention != OffsetConvention{}) json["convention"] = name_of(node.convention);
   return json;
-}
-
-Format format_from(const Json& json) {
-  Format format = format_named(string_member(json, "format"));
-  if (json.contains("block")) {
-    format.block = json["block"] == kWholeRow ? kWholeRow : int_member(json, "block");
-  }
-  const auto is_set = [&](const char* key) { return json.contains(key) && bool_member(json, key); };
-  format.nested = is_set("nested");
-  format.symmetric = is_set("symmetric");
-  format.float_zero_points = is_set("float_zero_points");
-  if (json.contains("scale_rule"))
-    format.scale_rule = scale_rule_named(string_member(json, "scale_rule"));
-  if (json.contains("scale_dtype"))
-    format.scale_dtype = dtype_named(string_member(json, "scale_dtype"));
-  if (json.contains("scale_layout")) {
-    format.layout = scale_layout_named(string_member(json, "scale_layout"));
-  }
-  return format;
 }
 
 Dim dim_from(const Json& json) {
@@ -113,8 +82,7 @@ class Reader {
  private:
   void read_attributes(const Json& json, Node& node, std::vector<std::string_view>& keys) const {
     if (is_quantize(node.op) || (node.op == Op::Input && json.contains("format"))) {
-      keys.insert(keys.end(), {"format", "block", "scale_layout", "nested", "symmetric",
-                               "float_zero_points", "scale_rule", "scale_dtype"});
+      keys.insert(keys.end(), kFormatKeys.begin(), kFormatKeys.end());
       node.type.format = format_from(json);
     } else if (is_matmul(node.op) && !json.contains("dtype") && !node.operands.empty()) {
       node.type.dtype = usual_product_dtype(graph_[node.operands[0]].type);

@@ -30,6 +30,7 @@ enum class Op {
   GroupedMatmul,
   Slice,
   Gather,
+  GatherColumns,
 #define QFUSE_ENUMERATOR(op, name) op,
   QFUSE_REDUCTION_OPS(QFUSE_ENUMERATOR) QFUSE_UNARY_OPS(QFUSE_ENUMERATOR)
       QFUSE_BINARY_OPS(QFUSE_ENUMERATOR)
@@ -58,6 +59,7 @@ inline constexpr std::array kOps{
     OpInfo{Op::GroupedMatmul, "grouped_matmul", 2},
     OpInfo{Op::Slice, "slice", 1},
     OpInfo{Op::Gather, "gather", 2},
+    OpInfo{Op::GatherColumns, "gather_columns", 2},
     QFUSE_REDUCTION_OPS(QFUSE_UNARY_ROW)
     QFUSE_UNARY_OPS(QFUSE_UNARY_ROW)
     QFUSE_BINARY_OPS(QFUSE_BINARY_ROW)};
@@ -72,7 +74,9 @@ inline bool is_quantize(Op op) { return op == Op::Quantize || op == Op::GroupedQ
 inline bool is_matmul(Op op) { return op == Op::Matmul || op == Op::GroupedMatmul; }
 
 // A view only picks elements of its first operand.
-inline bool is_view(Op op) { return op == Op::Slice || op == Op::Gather; }
+inline bool is_view(Op op) {
+  return op == Op::Slice || op == Op::Gather || op == Op::GatherColumns;
+}
 
 // Whether the user names the result's dtype, where for other ops it follows from the operands.
 inline bool takes_dtype(Op op) {

@@ -55,6 +55,16 @@ Node matmul_node(Op op, const Factor& x, const Factor& weight, std::optional<DTy
           .type = {dtype.value_or(usual_product_dtype(node_of(x.node).type))}};
 }
 
+// x with its columns in the order of the weight's.
+NodeHandle in_order_of(const Factor& weight, const Factor& x) {
+  if (!weight.reordering) return x.node;
+  const Type& rows = node_of(x.node).type;
+  const Type& stored = node_of(weight.node).type;
+  // A gather would hide a wrong K from the matmul, which says so best.
+  if (rows.shape.empty() || rows.shape.back() != stored.shape.back()) return x.node;
+  return gather_columns({x.node}, weight.reordering->order).node;
+}
+
 Value binary(Op op, const Operand& a, const Operand& b) {
   const Value* value = std::get_if<Value>(&a.content);
   if (value == nullptr) value = std::get_if<Value>(&b.content);
@@ -159,6 +169,11 @@ Value gather(const Value& x, const Value& indices) {
   return {apply(x.node, {.op = Op::Gather, .operands = {id_in(x.node.graph, indices.node)}})};
 }
 
+Value gather_columns(const Value& x, const Value& indices) {
+  return {
+      apply(x.node, {.op = Op::GatherColumns, .operands = {id_in(x.node.graph, indices.node)}})};
+}
+
 Quantized quantize(const Value& x, Format format, const QuantizeOptions& options) {
   return {apply(x.node, {.op = Op::Quantize,
                          .type = {.format = format},
@@ -167,7 +182,8 @@ Quantized quantize(const Value& x, Format format, const QuantizeOptions& options
 }
 
 Value dequantize(const Quantized& x, DType dtype) {
-  return {apply(x.node, {.op = Op::Dequantize, .type = {dtype}})};
+  const Value stored{apply(x.node, {.op = Op::Dequantize, .type = {dtype}})};
+  return x.reordering ? gather_columns(stored, x.reordering->places) : stored;
 }
 
 Quantized grouped_block_quantize(const Value& x, Format format, const Value& offsets,
@@ -192,7 +208,7 @@ Value preprocess_grouped_scales(const Value& scales, const Value& offsets,
 }
 
 Value matmul(const Factor& x, const Factor& weight, std::optional<DType> dtype) {
-  return {apply(x.node, matmul_node(Op::Matmul, x, weight, dtype))};
+  return {apply(in_order_of(weight, x), matmul_node(Op::Matmul, x, weight, dtype))};
 }
 
 Value grouped_matmul(const Factor& x, const Factor& weight, const Value& offsets,
@@ -204,7 +220,7 @@ Value grouped_matmul(const Factor& x, const Factor& weight, const Value& offsets
   node.convention = options.convention.value_or(rows.offsets == node.offsets && rows.type.format
                                                     ? rows.convention
                                                     : OffsetConvention::Starts);
-  return {apply(x.node, std::move(node))};
+  return {apply(in_order_of(weight, x), std::move(node))};
 }
 
 }  // namespace qfuse

@@ -235,13 +235,17 @@ Type slice_type(const Node& node, const Type& x) {
   return with_columns(x, node.end - node.begin);
 }
 
-Type gather_type(const Type& x, const Type& indices) {
-  const std::int64_t columns = columns_of(x);
-  if (x.shape.size() != 2) fail("x is {}; it must be [rows, K]", describe(x));
+const Dim& index_count(const Type& indices) {
   if (indices.dtype != DType::I32 || indices.shape.size() != 1) {
     fail("the indices are {}; they must be i32[M]", describe(indices));
   }
-  return {x.dtype, {indices.shape[0], columns}};
+  return indices.shape[0];
+}
+
+Type gather_type(const Type& x, const Type& indices) {
+  const std::int64_t columns = columns_of(x);
+  if (x.shape.size() != 2) fail("x is {}; it must be [rows, K]", describe(x));
+  return {x.dtype, {index_count(indices), columns}};
 }
 
 Type global_scale_type(const Graph& graph, const Node& node, const Type& x) {
@@ -290,6 +294,9 @@ Type result_type(const Graph& graph, const Node& node) {
     case Op::GroupedMatmul: return matmul_type(graph, node, operand(0), operand(1));
     case Op::Slice: return slice_type(node, operand(0));
     case Op::Gather: return gather_type(operand(0), operand(1));
+    case Op::GatherColumns:
+      columns_of(operand(0));
+      return with_columns(operand(0), fixed_size(index_count(operand(1)), "the number of indices"));
     default:
       if (is_pointwise(node.op)) return pointwise_type(graph, node);
       columns_of(operand(0));

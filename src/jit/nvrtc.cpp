@@ -34,8 +34,10 @@ fs::path find_nvrtc() {
       if (fs::is_regular_file(toolkit / folder / name, ignored)) return toolkit / folder / name;
     }
   }
-  fail("NVRTC is neither at {} nor under {}; set QFUSE_NVRTC to the file of libnvrtc.so",
-       QFUSE_BUILD_NVRTC, toolkit.string());
+  fail(
+      "NVRTC is neither where it was at build time nor under {}; set QFUSE_NVRTC to the file of "
+      "libnvrtc.so",
+      toolkit.string());
 }
 
 struct Nvrtc {

@@ -101,7 +101,7 @@ void check_indexed_rows(const ir::Graph& graph, const Segment& segment, const Si
     }
     for (; is_view(graph[id].op); id = graph[id].operands[0]) {
       if (graph[id].op == Op::Gather && rows_of(id) > 0 && rows_of(graph[id].operands[0]) == 0) {
-        throw_if_faulty(device::Fault::RowIndex);
+        throw_if_faulty(device::Fault::GatherIndex);
       }
     }
   }

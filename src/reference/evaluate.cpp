@@ -87,28 +87,34 @@ class Evaluator {
     return encoding;
   }
 
-  void store_quantized(NodeId id, std::span<const float> values) {
+  FloatReader reader_of(NodeId id) { return {tensor({id}).dtype(), tensor({id}).bytes()}; }
+
+  void store_quantized(NodeId id) {
     const Node& node = graph_[id];
     WrittenParts parts;
     for (const Part part : parts_of(*node.type.format)) parts[part] = allocate({id, part}).bytes();
     std::optional<float> nested_offset;
     if (node.nested_offset) nested_offset = tensor({*node.nested_offset}).to_floats()[0];
-    quantize(values, encoding_of(node), nested_offset, parts);
+    quantize(reader_of(node.operands[0]), encoding_of(node), nested_offset, parts);
   }
 
   // Of a stack of matrices, only those that `experts` has rows for need a usable global scale.
-  std::vector<float> floats_of(NodeId id, const ScalePlaces& experts = {}) {
-    if (!graph_[id].type.format) return tensor({id}).to_floats();
+  void decode(NodeId id, const FloatWriter& values, const ScalePlaces& experts = {}) {
     ReadParts parts;
     for (const Part part : parts_of(*graph_[id].type.format))
       parts[part] = tensor({id, part}).bytes();
-    std::vector<float> values(element_count(shape_of(id)));
     Encoding encoding = encoding_of(graph_[id]);
     std::vector<float>& scales = encoding.global_scales;
     for (std::size_t i = 0; i < scales.size() && scales.size() > 1; ++i) {
       if (!experts.has_rows(i)) scales[i] = 1;
     }
     dequantize(parts, encoding, values);
+  }
+
+  std::vector<float> floats_of(NodeId id, const ScalePlaces& experts = {}) {
+    if (!graph_[id].type.format) return tensor({id}).to_floats();
+    std::vector<float> values(element_count(shape_of(id)));
+    decode(id, {DType::F32, std::as_writable_bytes(std::span(values))}, experts);
     return values;
   }
 
@@ -121,31 +127,42 @@ class Evaluator {
     }
   }
 
+  std::span<const std::int32_t> checked_indices(const Node& gather, std::int64_t count) {
+    const auto indices = elements_of<std::int32_t>(tensor({gather.operands[1]}).bytes());
+    if (std::ranges::any_of(indices, [&](std::int32_t i) { return i < 0 || i >= count; })) {
+      throw_if_faulty(device::Fault::GatherIndex);
+    }
+    return indices;
+  }
+
   void copy_view(NodeId id) {
     const Node& node = graph_[id];
     const HostTensor& source = tensor({node.operands[0]});
-    HostTensor& view = allocate({id});
-    const std::size_t size = size_of(view.dtype());
-    const std::size_t row_bytes = view.shape().back() * size;
-    for (std::size_t row = 0; row < view.bytes().size() / row_bytes; ++row) {
-      auto from = static_cast<std::int64_t>(row);
-      if (node.op == Op::Gather) {
-        from = elements_of<std::int32_t>(tensor({node.operands[1]}).bytes())[row];
-        if (from < 0 || from >= source.shape()[0]) throw_if_faulty(device::Fault::RowIndex);
+    const std::span<std::byte> view = allocate({id}).bytes();
+    const std::size_t size = size_of(source.dtype());
+    const std::size_t row_bytes = shape_of(id).back() * size;
+    if (view.empty()) return;
+    std::span<const std::int32_t> rows;
+    std::span<const std::int32_t> columns;
+    if (node.op == Op::Gather) rows = checked_indices(node, source.shape()[0]);
+    if (node.op == Op::GatherColumns) columns = checked_indices(node, source.shape().back());
+    parallel_ranges(view.size() / row_bytes, row_bytes, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t row = begin; row < end; ++row) {
+        const std::int64_t first = (rows.empty() ? row : rows[row]) * source.shape().back();
+        const std::byte* const from = &source.bytes()[(first + node.begin) * size];
+        std::byte* to = &view[row * row_bytes];
+        if (columns.empty()) std::copy_n(from, row_bytes, to);
+        for (const std::int32_t column : columns) to = std::copy_n(from + column * size, size, to);
       }
-      std::copy_n(&source.bytes()[(from * source.shape().back() + node.begin) * size], row_bytes,
-                  &view.bytes()[row * row_bytes]);
-    }
+    });
   }
 
   float global_scale(const Node& node) {
-    const HostTensor& x = tensor({node.operands[0]});
-    std::vector<float> values = x.to_floats();
-    if (node.offsets) {
-      const std::int64_t end = elements_of<std::int32_t>(tensor({*node.offsets}).bytes()).back();
-      values.resize(std::clamp<std::int64_t>(end, 0, x.shape()[0]) * x.shape()[1]);
-    }
-    return nvfp4_global_scale(values);
+    const FloatReader x = reader_of(node.operands[0]);
+    if (!node.offsets) return nvfp4_global_scale(x, x.size());
+    const Extents shape = shape_of(node.operands[0]);
+    const std::int64_t end = elements_of<std::int32_t>(tensor({*node.offsets}).bytes()).back();
+    return nvfp4_global_scale(x, std::clamp<std::int64_t>(end, 0, shape[0]) * shape[1]);
   }
 
   std::vector<float> reduced(const Node& node) {
@@ -185,19 +202,20 @@ class Evaluator {
 
   void evaluate(NodeId id) {
     const Node& node = graph_[id];
-    const auto first_operand = [&] { return floats_of(node.operands[0]); };
     switch (node.op) {
       case Op::Input: return;
       case Op::Constant: return store(id, std::array{node.constant});
       case Op::GlobalScale: return store(id, std::array{global_scale(node)});
       case Op::Quantize:
-      case Op::GroupedQuantize: return store_quantized(id, first_operand());
+      case Op::GroupedQuantize: return store_quantized(id);
       case Op::Slice:
-      case Op::Gather: return copy_view(id);
-      case Op::Dequantize: return store(id, first_operand());
+      case Op::Gather:
+      case Op::GatherColumns: return copy_view(id);
+      case Op::Dequantize:
+        return decode(node.operands[0], {node.type.dtype, allocate({id}).bytes()});
       case Op::GroupScales: return group_scales(id);
       case Op::Matmul:
-        return store(id, matmul(first_operand(), floats_of(node.operands[1]),
+        return store(id, matmul(floats_of(node.operands[0]), floats_of(node.operands[1]),
                                 shape_of(node.operands[1])[1]));
       case Op::GroupedMatmul: return store(id, grouped_products(node));
       default:

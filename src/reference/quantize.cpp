@@ -1,6 +1,10 @@
 #include "reference/quantize.hpp"
 
 #include <algorithm>
+#include <cstring>
+#include <functional>
+#include <mutex>
+#include <numeric>
 
 #include "formats/dispatch.hpp"
 #include "formats/faults.hpp"
@@ -16,14 +20,16 @@ using device::Nesting;
 
 struct Block {
   std::int64_t begin;
-  std::int64_t end;
-  std::int64_t scale;  // its offset among the scales
+  std::span<float> values;  // room for them
+  std::int64_t scale;       // its offset among the scales
   float global_scale;
 };
 
-// Leaves out the rows that are in no group.
-template <class Visit>
-void for_each_block(std::int64_t count, const Encoding& encoding, Visit visit) {
+using BlockVisitor = std::function<void(const Block&)>;
+
+// Takes every `stride`-th block, and leaves out the rows that are in no group.
+void for_each_block(std::int64_t count, const Encoding& encoding, std::int64_t stride,
+                    const BlockVisitor& visit) {
   if (count == 0) return;
   const std::vector<float>& globals = encoding.global_scales;
   for (std::size_t group = 0; group < globals.size(); ++group) {
@@ -33,58 +39,77 @@ void for_each_block(std::int64_t count, const Encoding& encoding, Visit visit) {
     }
   }
   const std::int64_t size = encoding.block;
-  parallel_ranges(ceil_div(count, size), size, [&](std::int64_t begin, std::int64_t end) {
-    for (std::int64_t block = begin; block < end; ++block) {
+  parallel_ranges(ceil_div(count, size * stride), size, [&](std::int64_t begin, std::int64_t end) {
+    std::vector<float> room(size);
+    for (std::int64_t block = begin * stride; block < end * stride; block += stride) {
       if (const auto place = encoding.places.of_block(block)) {
-        visit(Block{block * size, std::min(count, (block + 1) * size), place->offset,
-                    globals[globals.size() == 1 ? 0 : place->group]});
+        visit({block * size, std::span(room).first(std::min(size, count - block * size)),
+               place->offset, globals[globals.size() == 1 ? 0 : place->group]});
       }
     }
   });
 }
 
 template <class Scaling>
-void encode_blocks(std::span<const float> values, const Encoding& encoding, WrittenParts parts) {
+void encode_blocks(const FloatReader& values, const Encoding& encoding, WrittenParts parts) {
   using Code = typename Scaling::Code;
   constexpr int kPerWord = device::kCodesPerWord<Code>;
   constexpr int kPerByte = kPerWord / 4;
   const std::span<std::byte> packed = parts[Part::Data];
   const auto scales = elements_of<typename Scaling::Scale>(parts[Part::Scales]);
   const auto zero_points = elements_of<typename Scaling::ZeroPoint>(parts[Part::ZeroPoints]);
-  for_each_block(std::ssize(values), encoding, [&](const Block& block) {
+  for_each_block(values.size(), encoding, 1, [&](const Block& block) {
+    values.read(block.begin, block.values);
     device::PeakFinder<Scaling::kHasZeroPoint> finder;
-    for (std::int64_t i = block.begin; i < block.end; ++i) finder.add(values[i]);
+    for (const float value : block.values) finder.add(value);
     const auto scaling = Scaling::scaling(finder.peaks(), block.global_scale);
     scales[block.scale] = scaling.stored;
     if (Scaling::kHasZeroPoint) zero_points[block.scale] = scaling.zero_point;
-    for (std::int64_t first = block.begin; first < block.end; first += kPerWord) {
-      const std::int64_t live = std::min<std::int64_t>(block.end - first, kPerWord);
-      std::array<float, kPerWord> group{};
-      std::copy_n(&values[first], live, group.begin());
+
+    const std::int64_t live = std::ssize(block.values);
+    float* const room = block.values.data();
+    std::fill(room + live, room + device::round_up(live, kPerWord), 0.0F);
+    for (std::int64_t first = 0; first < live; first += kPerWord) {
       const device::u32 word =
-          Code::encode(group.data(), scaling.factor, device::kCodeCells<Code>) & scaling.code_mask;
-      std::copy_n(reinterpret_cast<const std::byte*>(&word), ceil_div(live, kPerByte),
-                  &packed[first / kPerByte]);
+          Code::encode(room + first, scaling.factor, device::kCodeCells<Code>) & scaling.code_mask;
+      std::byte* const target = &packed[(block.begin + first) / kPerByte];
+      if (first + kPerWord <= live) {
+        std::memcpy(target, &word, sizeof(word));
+      } else {
+        std::memcpy(target, &word, ceil_div(live - first, kPerByte));
+      }
     }
   });
 }
 
+// Gives `take` each block with its values.
 template <class Scaling>
-void decode_blocks(ReadParts parts, const Encoding& encoding, std::span<float> values) {
+BlockVisitor decoder(ReadParts parts, BlockVisitor take) {
   using Code = typename Scaling::Code;
   constexpr int kPerByte = 8 / Code::kBits;
   const auto packed = elements_of<device::u8>(parts[Part::Data]);
   const auto scales = elements_of<typename Scaling::Scale>(parts[Part::Scales]);
   const auto zero_points = elements_of<typename Scaling::ZeroPoint>(parts[Part::ZeroPoints]);
-  for_each_block(std::ssize(values), encoding, [&](const Block& block) {
+  return [=, take = std::move(take)](const Block& block) {
     const float step = Scaling::step(scales[block.scale], block.global_scale);
     const auto zero_point =
         Scaling::kHasZeroPoint ? zero_points[block.scale] : typename Scaling::ZeroPoint{};
-    for (std::int64_t i = block.begin; i < block.end; ++i) {
-      const int code = device::code_in<Code>(packed[i / kPerByte], static_cast<int>(i % kPerByte));
-      values[i] = device::decoded<Scaling>(code, zero_point, step, device::CodeValues<Code>{});
+    const auto value_of = [&](int code) {
+      return device::decoded<Scaling>(code, zero_point, step, device::CodeValues<Code>{});
+    };
+    const device::u8* const bytes = &packed[block.begin / kPerByte];
+    const auto code_at = [&](std::size_t i) {
+      return device::code_in<Code>(bytes[i / kPerByte], static_cast<int>(i % kPerByte));
+    };
+    if constexpr (Code::kBits <= 4) {
+      std::array<float, 1 << Code::kBits> table;
+      for (int code = 0; code < std::ssize(table); ++code) table[code] = value_of(code);
+      for (std::size_t i = 0; i < block.values.size(); ++i) block.values[i] = table[code_at(i)];
+    } else {
+      for (std::size_t i = 0; i < block.values.size(); ++i) block.values[i] = value_of(code_at(i));
     }
-  });
+    take(block);
+  };
 }
 
 float mean_of(std::vector<float> scales) {
@@ -95,12 +120,26 @@ float mean_of(std::vector<float> scales) {
 void nest(std::vector<float> scales, float offset, WrittenParts parts) {
   for (float& scale : scales) scale = Nesting::centred(scale, offset);
   encode_blocks<Nesting>(
-      scales, {{}, Nesting::kBlock},
+      {DType::F32, std::as_bytes(std::span(scales))}, {{}, Nesting::kBlock},
       {{Part::Data, parts[Part::Scales]}, {Part::Scales, parts[Part::NestedScales]}});
   elements_of<float>(parts[Part::NestedOffset])[0] = offset;
   std::ranges::copy(device::kCodeValues<device::DynamicCode>.items,
                     elements_of<float>(parts[Part::NestedMap]).begin());
 }
+
+void decode_blocks(ReadParts parts, const Encoding& encoding, std::int64_t count,
+                   std::int64_t stride, const BlockVisitor& take) {
+  std::vector<float> plain_scales;
+  if (encoding.format.nested) {
+    plain_scales = unnested(parts);
+    parts[Part::Scales] = std::as_bytes(std::span(plain_scales));
+  }
+  with_scaling(encoding.format, [&]<class Scaling>(Scaling) {
+    for_each_block(count, encoding, stride, decoder<Scaling>(parts, take));
+  });
+}
+
+}  // namespace
 
 std::vector<float> unnested(ReadParts parts) {
   const auto codes = elements_of<device::u8>(parts[Part::Scales]);
@@ -114,17 +153,27 @@ std::vector<float> unnested(ReadParts parts) {
   return scales;
 }
 
-}  // namespace
-
-float nvfp4_global_scale(std::span<const float> values) {
-  float largest = 0;
-  for (const float value : values) {
-    if (device::is_finite(value)) largest = std::max(largest, std::abs(value));
-  }
-  return device::Nvfp4Scaling::global_scale(largest);
+float nvfp4_global_scale(const FloatReader& values, std::int64_t count) {
+  constexpr std::int64_t kRun = 1024;
+  std::mutex mutex;
+  device::i32 largest = 0;  // as bits, which a CPU compares in vectors
+  parallel_ranges(ceil_div(count, kRun), kRun / 8, [&](std::int64_t begin, std::int64_t end) {
+    device::i32 found = 0;
+    std::array<float, kRun> room{};
+    for (std::int64_t first = begin * kRun; first < end * kRun; first += kRun) {
+      values.read(first, std::span(room).first(std::min(kRun, count - first)));
+      for (const float value : room) {
+        const auto bits = static_cast<device::i32>(device::to_bits(std::abs(value)));
+        found = std::max(found, bits < device::i32{device::kExponentBits} ? bits : 0);
+      }
+    }
+    const std::scoped_lock lock(mutex);
+    largest = std::max(largest, found);
+  });
+  return device::Nvfp4Scaling::global_scale(device::from_bits(largest));
 }
 
-void quantize(std::span<const float> values, const Encoding& encoding,
+void quantize(const FloatReader& values, const Encoding& encoding,
               std::optional<float> nested_offset, WrittenParts parts) {
   WrittenParts first_level = parts;
   std::vector<float> plain_scales;
@@ -140,14 +189,32 @@ void quantize(std::span<const float> values, const Encoding& encoding,
   nest(std::move(plain_scales), offset, std::move(parts));
 }
 
-void dequantize(ReadParts parts, const Encoding& encoding, std::span<float> values) {
-  std::vector<float> plain_scales;
-  if (encoding.format.nested) {
-    plain_scales = unnested(parts);
-    parts[Part::Scales] = std::as_bytes(std::span(plain_scales));
-  }
-  with_scaling(encoding.format,
-               [&]<class Scaling>(Scaling) { decode_blocks<Scaling>(parts, encoding, values); });
+void dequantize(ReadParts parts, const Encoding& encoding, const FloatWriter& values) {
+  decode_blocks(std::move(parts), encoding, values.size(), 1,
+                [&](const Block& block) { values.write(block.begin, block.values); });
+}
+
+double sampled_error(ReadParts parts, const Encoding& encoding, const FloatReader& original) {
+  // A stride that shares no factor with the number of blocks visits all columns alike.
+  const std::int64_t blocks = ceil_div(original.size(), encoding.block);
+  std::int64_t stride = (original.size() >> 18) + 1;
+  while (std::gcd(stride, blocks) > 1 && blocks > 0) ++stride;
+
+  std::vector<double> errors(ceil_div(blocks, stride));
+  std::vector<double> squares(errors.size());
+  decode_blocks(std::move(parts), encoding, original.size(), stride, [&](const Block& block) {
+    thread_local std::vector<float> wanted;
+    wanted.resize(block.values.size());
+    original.read(block.begin, wanted);
+    const std::int64_t sample = block.begin / encoding.block / stride;
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      const double value = wanted[i];
+      errors[sample] += (block.values[i] - value) * (block.values[i] - value);
+      squares[sample] += value * value;
+    }
+  });
+  const double total = std::reduce(squares.begin(), squares.end());
+  return total == 0 ? 0 : std::sqrt(std::reduce(errors.begin(), errors.end()) / total);
 }
 
 }  // namespace qfuse::reference

@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "formats/floats.hpp"
 #include "formats/parts.hpp"
 #include "reference/scale_places.hpp"
 
@@ -20,12 +21,21 @@ struct Encoding {
 using WrittenParts = std::map<Part, std::span<std::byte>>;
 using ReadParts = std::map<Part, std::span<const std::byte>>;
 
-float nvfp4_global_scale(std::span<const float> values);
+// The scales that nested statistics stand for.
+std::vector<float> unnested(ReadParts parts);
+
+// Of the first `count` values.
+float nvfp4_global_scale(const FloatReader& values, std::int64_t count);
 
 // The parts come filled with zeros.
-void quantize(std::span<const float> values, const Encoding& encoding,
+void quantize(const FloatReader& values, const Encoding& encoding,
               std::optional<float> nested_offset, WrittenParts parts);
 
-void dequantize(ReadParts parts, const Encoding& encoding, std::span<float> values);
+// Rows that are in no group are left as they are.
+void dequantize(ReadParts parts, const Encoding& encoding, const FloatWriter& values);
+
+// The relative RMS error of the parts against `original`, over up to 2^18 elements in blocks
+// from all over the tensor.
+double sampled_error(ReadParts parts, const Encoding& encoding, const FloatReader& original);
 
 }  // namespace qfuse::reference

@@ -58,7 +58,7 @@ void Program::run(const Tensors& inputs, const Tensors& outputs, Stream stream, 
 HostTensors Program::run_from_host(const HostTensors& inputs, const Sizes& sizes) const {
   const Tensors views = ir::views_of(inputs);
   const Sizes all_sizes = ir::bind(state_->ports(), views, nullptr, sizes).sizes;
-  const int ordinal = state_->executor().device().ordinal();
+  const int ordinal = device();
 
   std::vector<DeviceTensor> copies;
   Tensors device_inputs;
@@ -84,6 +84,8 @@ HostTensors Program::run_from_host(const HostTensors& inputs, const Sizes& sizes
 void Program::check() const {
   if (const runtime::Executor* const executor = state_->ready) executor->check();
 }
+
+int Program::device() const { return state_->executor().device().ordinal(); }
 
 std::vector<TensorSpec> Program::inputs(const Sizes& sizes) const {
   const ir::Graph& graph = state_->ports();

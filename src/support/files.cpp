@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <random>
@@ -22,6 +24,12 @@ namespace {
 
 [[noreturn]] void fail_to_write(const fs::path& path) {
   fail("cannot write '{}': {}", path.string(), std::generic_category().message(errno));
+}
+
+// Process ids repeat across the hosts that share a folder, so the name is random.
+fs::path partial_beside(const fs::path& path) {
+  std::random_device random;
+  return path.parent_path() / fmt::format(".qfuse-{:08x}{:08x}.partial", random(), random());
 }
 
 }  // namespace
@@ -54,15 +62,22 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());
 }
 
+void MappedFile::release(std::span<const std::byte> part) const {
+  // A read also maps the pages around it.
+  constexpr std::size_t kAround = 2 << 20;
+  const auto offset = static_cast<std::size_t>(part.data() - bytes_.data());
+  const std::size_t begin = (offset - std::min(offset, kAround)) / kAround * kAround;
+  const std::size_t end = std::min(bytes_.size(), offset + part.size() + kAround);
+  madvise(bytes_.data() + begin, end - begin, MADV_DONTNEED);
+}
+
 AtomicFile::AtomicFile(const fs::path& path) : path_(path) {
   std::error_code ignored;
   const fs::file_status status = fs::status(path, ignored);
   if (fs::exists(status) && !fs::is_regular_file(status)) {
     descriptor_ = open(path.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
-    // Process ids repeat across the hosts that share a folder, so the name is random.
-    std::random_device random;
-    partial_ = path.parent_path() / fmt::format(".qfuse-{:08x}{:08x}.partial", random(), random());
+    partial_ = partial_beside(path);
     descriptor_ = open(partial_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   }
   if (descriptor_ < 0) fail_to_write(path_);
@@ -82,8 +97,16 @@ void AtomicFile::write(std::string_view data) {
   }
 }
 
-void AtomicFile::seek(std::size_t offset) {
-  if (lseek(descriptor_, static_cast<off_t>(offset), SEEK_SET) < 0) fail_to_write(path_);
+void AtomicFile::write_at(std::size_t offset, std::string_view data) const {
+  for (std::size_t done = 0; done < data.size();) {
+    const ssize_t written = pwrite(descriptor_, &data[done], data.size() - done, offset + done);
+    if (written < 0 && errno != EINTR) fail_to_write(path_);
+    done += std::max<ssize_t>(written, 0);
+  }
+  constexpr std::size_t kWorthAStart = 256 << 10;
+  if (data.size() >= kWorthAStart) {
+    sync_file_range(descriptor_, offset, data.size(), SYNC_FILE_RANGE_WRITE);
+  }
 }
 
 void AtomicFile::commit() {
@@ -93,6 +116,33 @@ void AtomicFile::commit() {
     fail_to_write(path_);
   }
   partial_.clear();
+}
+
+AtomicFolder::AtomicFolder(const fs::path& path) : path_(fs::weakly_canonical(fs::absolute(path))) {
+  if (!path_.has_filename()) path_ = path_.parent_path();
+  if (fs::exists(path_) && !(fs::is_directory(path_) && fs::is_empty(path_))) {
+    fail("'{}' exists and is not an empty folder; remove it, or choose another", path.string());
+  }
+  std::error_code ignored;
+  fs::create_directories(path_.parent_path(), ignored);
+  partial_ = partial_beside(path_);
+  if (mkdir(partial_.c_str(), 0777) != 0) fail_to_write(path);
+}
+
+AtomicFolder::~AtomicFolder() {
+  std::error_code ignored;
+  fs::remove_all(partial_, ignored);
+}
+
+void AtomicFolder::commit() {
+  if (rename(partial_.c_str(), path_.c_str()) != 0) fail_to_write(path_);
+}
+
+void refuse_to_overwrite(const fs::path& input, const fs::path& output) {
+  std::error_code absent;
+  if (fs::equivalent(input, output, absent)) {
+    fail("the output '{}' is also an input; choose another path", output.string());
+  }
 }
 
 void write_file(const fs::path& path, std::string_view data) {

@@ -23,6 +23,9 @@ class MappedFile {
 
   std::span<const std::byte> bytes() const { return bytes_; }
 
+  // Takes a part's pages out of this process's memory. They come back if they are read again.
+  void release(std::span<const std::byte> part) const;
+
  private:
   std::span<std::byte> bytes_;
 };
@@ -36,7 +39,9 @@ class AtomicFile {
   ~AtomicFile();
 
   void write(std::string_view data);
-  void seek(std::size_t offset);
+  // From any thread. The data sets out for the disk at once, so that commit() has little to wait
+  // for.
+  void write_at(std::size_t offset, std::string_view data) const;
   void commit();
 
  private:
@@ -44,6 +49,24 @@ class AtomicFile {
   std::filesystem::path partial_;  // empty when writing in place
   int descriptor_ = -1;
 };
+
+// A folder that appears whole on commit(), or not at all. It replaces only an empty one.
+class AtomicFolder {
+ public:
+  explicit AtomicFolder(const std::filesystem::path& path);
+  AtomicFolder(const AtomicFolder&) = delete;
+  AtomicFolder& operator=(const AtomicFolder&) = delete;
+  ~AtomicFolder();
+
+  const std::filesystem::path& partial() const { return partial_; }
+  void commit();
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path partial_;
+};
+
+void refuse_to_overwrite(const std::filesystem::path& input, const std::filesystem::path& output);
 
 void write_file(const std::filesystem::path& path, std::string_view data);
 

@@ -9,13 +9,17 @@
 
 namespace qfuse {
 
+inline std::int64_t core_count() {
+  static const std::int64_t cores = std::max(1U, std::thread::hardware_concurrency());
+  return cores;
+}
+
 // Calls work(begin, end) on ranges that cover [0, count), each worth a thread. It must not throw.
 template <class Work>
 void parallel_ranges(std::int64_t count, std::int64_t operations_each, Work work) {
   constexpr std::int64_t kOperationsPerThread = 1 << 17;
-  static const std::int64_t cores = std::max(1U, std::thread::hardware_concurrency());
   const std::int64_t least = std::max<std::int64_t>(1, kOperationsPerThread / operations_each);
-  const std::int64_t parts = std::clamp<std::int64_t>(count / least, 1, cores);
+  const std::int64_t parts = std::clamp<std::int64_t>(count / least, 1, core_count());
   std::vector<std::jthread> helpers;
   for (std::int64_t part = 1; part < parts; ++part) {
     helpers.emplace_back(work, count * part / parts, count * (part + 1) / parts);
@@ -31,14 +35,19 @@ void parallel_fill(Target& target, Make make) {
   });
 }
 
-// Calls work(i) for each i below `count`. The first exception is passed on.
+// Calls work(i) for each i below `count`. An exception stops further calls, and is passed on.
 template <class Work>
-void run_together(std::size_t count, Work work) {
+void run_together(std::size_t count, Work work, std::int64_t threads = core_count()) {
   std::atomic<std::size_t> next = 0;
-  std::vector<std::future<void>> workers(std::max(1U, std::thread::hardware_concurrency()));
+  std::vector<std::future<void>> workers(threads);
   for (std::future<void>& worker : workers) {
     worker = std::async(std::launch::async, [&] {
-      for (std::size_t i = next++; i < count; i = next++) work(i);
+      try {
+        for (std::size_t i = next++; i < count; i = next++) work(i);
+      } catch (...) {
+        next = count;
+        throw;
+      }
     });
   }
   for (std::future<void>& worker : workers) worker.get();

@@ -52,7 +52,8 @@ class Sampler {
                                        std::vector(element_count(spec.shape), kGlobalScale));
       }
       if (node.offsets == id || node.output_offsets == id) return offsets(node, node.offsets != id);
-      if (node.op == ir::Op::Gather && node.operands[1] == id) return indices(node, seed);
+      if (is_view(node.op) && node.op != ir::Op::Slice && node.operands[1] == id)
+        return indices(node, seed);
     }
     HostTensor tensor = spec.dtype == DType::I32 ? HostTensor(spec.dtype, spec.shape)
                                                  : repeating_random(spec, seed);
@@ -88,8 +89,11 @@ class Sampler {
   }
 
   HostTensor indices(const ir::Node& gather, std::uint32_t seed) const {
-    const std::int64_t sources = std::max<std::int64_t>(rows_of(graph_[gather.operands[0]]), 1);
-    std::vector<std::int32_t> rows(rows_of(gather));
+    const auto extent = [&](const ir::Node& node) {
+      return gather.op == ir::Op::Gather ? rows_of(node) : node.type.shape.back().constant;
+    };
+    const std::int64_t sources = std::max<std::int64_t>(extent(graph_[gather.operands[0]]), 1);
+    std::vector<std::int32_t> rows(extent(gather));
     for (std::size_t i = 0; i < rows.size(); ++i) rows[i] = static_cast<std::int32_t>(i % sources);
     std::ranges::shuffle(rows, std::mt19937(seed));
     return HostTensor::from_ints(rows);

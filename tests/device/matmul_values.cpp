@@ -4,7 +4,6 @@
 #include "builtins/builtins.hpp"
 #include "formats/dtypes.hpp"
 #include "formats/formats.hpp"
-#include "io/checkpoint.hpp"
 #include "support/matmuls.hpp"
 
 TEST_SUITE_BEGIN("matmul_values");
@@ -25,16 +24,14 @@ HostTensor repeated(const Extents& shape, int byte) {
 TEST_CASE("products agree with bitsandbytes', from its own checkpoint") {
   const HostTensors& file = golden("bnb_checkpoint_expected");
   const HostTensors& checkpoint = golden("bnb_checkpoint");
-  const io::SafetensorsReader reader(QFUSE_SOURCE_DIR "/tests/golden/bnb_checkpoint.safetensors");
-  const std::vector<io::FoundWeight> weights = io::find_quantized_weights(reader);
-  CHECK_EQ(weights.size(), 5);
-  for (const io::FoundWeight& found : weights) {
-    const io::QuantizedWeight& weight = found.weight;
-    INFO(weight.name);
-    const std::string layer = weight.name.substr(0, weight.name.rfind('.'));
-    HostTensors inputs{{"x", file.at(layer + ".x")}};
-    for (const auto& [name, part] : io::kBitsandbytesLayout.read(reader, weight))
-      inputs["weight." + name] = part;
+  const Checkpoint reader(QFUSE_SOURCE_DIR "/tests/golden/bnb_checkpoint.safetensors");
+  CHECK_EQ(reader.weights().size(), 5);
+  for (const auto& item : reader.weights()) {
+    const WeightType& weight = item.second;
+    INFO(item.first);
+    const std::string layer = item.first.substr(0, item.first.rfind('.'));
+    HostTensors inputs = reader.weight(item.first).named("weight");
+    inputs["x"] = file.at(layer + ".x");
     const DType dtype = inputs["x"].dtype();
     builtins::MatmulInputs types{
         {dtype, shape_of(inputs["x"])}, shape_of(file.at(layer + ".original")), {}, {}, {}};

@@ -55,6 +55,26 @@ TEST_CASE("a slice and a gather pick the elements that they name") {
                           {"twice", floats(DType::F16, {2, 1}, {6, 9})}}));
 }
 
+TEST_CASE("gathered columns combine with slices, rows and a matmul's epilogue") {
+  HostTensors inputs{{"x", floats(DType::BF16, {2, 4}, {1, 2, 3, 4, 5, 6, 7, 8})},
+                     {"columns", ints({2, 0, 0})},
+                     {"rows", ints({1})},
+                     {"w", filled(DType::BF16, {3, 4}, 1)}};
+  Fusion f;
+  const Value x = input_like(f, inputs, "x");
+  const Value picked = gather_columns(slice(x, 1, 4), input_like(f, inputs, "columns"));
+  f.output("picked", picked);
+  f.output("part", slice(gather(picked, input_like(f, inputs, "rows")), 1, 3));
+  f.output("sum", matmul(x, input_like(f, inputs, "w")) + picked);
+  CHECK_SAME(run_like_cpu(Fusion::from_json(f.to_json()), inputs),
+             (HostTensors{{"picked", floats(DType::BF16, {2, 3}, {4, 2, 2, 8, 6, 6})},
+                          {"part", floats(DType::BF16, {1, 2}, {6, 6})},
+                          {"sum", floats(DType::BF16, {2, 3}, {14, 12, 12, 34, 32, 32})}}));
+  inputs["columns"] = ints({2, 3, 0});
+  CHECK_REFUSED(compile(f).run_from_host(inputs), "bad gather index");
+  CHECK_REFUSED(evaluate(f, inputs), "bad gather index");
+}
+
 TEST_CASE(
     "SwiGLU and GeGLU of one tensor's halves are one kernel, and equal those of two tensors") {
   for (const auto& [activation, columns] : {std::pair(&silu, 96), {&gelu, 160}, {&gelu_tanh, 44}}) {

@@ -1,37 +1,32 @@
-#include "cli/backend.hpp"
-
-#include <filesystem>
+#include "convert/backend.hpp"
 
 #include "qfuse/program.hpp"
 #include "qfuse/reference.hpp"
 #include "runtime/device.hpp"
+#include "support/fail.hpp"
 
-namespace qfuse::cli {
+namespace qfuse::convert {
 
 Backend::Backend(const std::string& device) {
   if (device == "cpu") {
     description_ = "cpu";
+  } else if (!device.empty() && device != "cuda") {
+    fail("unknown device '{}'; allowed: cuda, cpu", device);
   } else if (const std::optional<std::string> reason = why_no_gpu()) {
     if (device == "cuda") fail("--device cuda cannot be used: {}", *reason);
     description_ = fmt::format("cpu ({})", *reason);
   } else {
     const runtime::Device& gpu = runtime::Device::get();
-    on_gpu_ = true;
+    gpu_ = gpu.ordinal();
     description_ = fmt::format("cuda ({}, {})", gpu.name(), gpu.architecture().name);
   }
 }
 
 HostTensors Backend::run(const Fusion& fusion, const HostTensors& inputs, const Sizes& sizes,
-                         const CompileOptions& options) const {
-  return on_gpu_ ? compile(fusion, options).run_from_host(inputs, sizes)
-                 : evaluate(fusion, inputs, sizes);
+                         CompileOptions options) const {
+  options.device = gpu_;
+  return gpu_ ? compile(fusion, options).run_from_host(inputs, sizes)
+              : evaluate(fusion, inputs, sizes);
 }
 
-void refuse_to_overwrite(const std::string& input, const std::string& output) {
-  std::error_code absent;
-  if (std::filesystem::equivalent(input, output, absent)) {
-    fail("the output '{}' is also an input; choose another path", output);
-  }
-}
-
-}  // namespace qfuse::cli
+}  // namespace qfuse::convert

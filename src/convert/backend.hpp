@@ -2,27 +2,25 @@
 
 #include <string>
 
-#include "cli/commands.hpp"
 #include "qfuse/fusion.hpp"
+#include "qfuse/options.hpp"
 #include "qfuse/tensor.hpp"
 
-namespace qfuse::cli {
+namespace qfuse::convert {
 
-// The GPU or the CPU, as --device chooses.
+// The GPU for "cuda", the CPU for "cpu", and else the GPU if there is one.
 class Backend {
  public:
   explicit Backend(const std::string& device);
 
   HostTensors run(const Fusion& fusion, const HostTensors& inputs, const Sizes& sizes = {},
-                  const CompileOptions& options = {}) const;
+                  CompileOptions options = {}) const;
 
   const std::string& description() const { return description_; }
 
  private:
-  bool on_gpu_ = false;
+  std::optional<int> gpu_;
   std::string description_;
 };
 
-void refuse_to_overwrite(const std::string& input, const std::string& output);
-
-}  // namespace qfuse::cli
+}  // namespace qfuse::convert

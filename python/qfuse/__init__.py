@@ -1,0 +1,8 @@
+"""Fused low-bit kernels for NVIDIA GPUs. PyTorch's layers are in qfuse.torch."""
+
+from . import _core, _nvrtc
+from ._core import *  # noqa: F403
+
+__version__: str = _core.__version__
+
+_nvrtc.use_installed_wheel()

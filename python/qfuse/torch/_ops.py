@@ -1,0 +1,150 @@
+"""The operators that autograd and torch.compile see.
+
+A weight is its parts, and its type as JSON. Floats [E, N, K] are one part and an empty type.
+"""
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _core
+from ._weights import dense
+
+_library = torch.library.Library("qfuse", "DEF")
+_library.define(
+    "matmul(Tensor x, Tensor[] parts, Tensor? bias, Tensor? ends, str weight_type) -> Tensor"
+)
+_library.define("dequantize(Tensor[] parts, str weight_type, ScalarType dtype) -> Tensor")
+
+
+@functools.cache
+def _shape_of(weight_type: str) -> tuple[int, ...]:
+    return tuple(_core.WeightType.from_json(weight_type).shape)
+
+
+@functools.cache
+def _matmul(
+    weight_type: str | tuple[int, ...], dtype: torch.dtype, bias_dtype: torch.dtype | None
+) -> tuple[_core.Function, int]:
+    """Takes x, the parts, the bias and the ends if there are any, and y. Also gives N."""
+    shape = _shape_of(weight_type) if isinstance(weight_type, str) else weight_type
+    fusion = _core.Fusion()
+    x = fusion.input("x", dtype, ["m", shape[-1]])
+    weight = (
+        fusion.input("weight", _core.WeightType.from_json(weight_type))
+        if isinstance(weight_type, str)
+        else fusion.input("weight", dtype, shape)
+    )
+    bias = fusion.input("bias", bias_dtype, shape[:-1]) if bias_dtype else None
+    if len(shape) == 3:
+        ends = fusion.input("ends", "i32", shape[:1])
+        y = _core.grouped_matmul(x, weight, ends, bias, convention="pytorch")
+    elif bias is None:
+        y = _core.matmul(x, weight)
+    else:
+        y = _core.cast(_core.matmul(x, weight, "f32") + bias, dtype)
+    fusion.output("y", y)
+    return _core.Function(fusion), shape[-2]
+
+
+@functools.cache
+def _dequantize(weight_type: str, dtype: torch.dtype) -> _core.Function:
+    fusion = _core.Fusion()
+    weight = fusion.input("weight", _core.WeightType.from_json(weight_type))
+    fusion.output("floats", _core.dequantize(weight, dtype))
+    return _core.Function(fusion)
+
+
+def _launch(
+    x: Tensor,
+    parts: Iterable[Tensor],
+    bias: Tensor | None,
+    ends: Tensor | None,
+    weight_type: str | tuple[int, ...],
+) -> Tensor:
+    function, n = _matmul(weight_type, x.dtype, None if bias is None else bias.dtype)
+    y = x.new_empty(*x.shape[:-1], n)
+    if bias is not None:
+        parts = (*parts, dense(bias))
+    if ends is not None:
+        parts = (*parts, ends.contiguous())
+    function(dense(x), *parts, y)
+    return y
+
+
+def _run_matmul(
+    x: Tensor, parts: Sequence[Tensor], bias: Tensor | None, ends: Tensor | None, weight_type: str
+) -> Tensor:
+    return _launch(x, map(dense, parts), bias, ends, weight_type or tuple(parts[0].shape))
+
+
+def _fake_matmul(
+    x: Tensor, parts: Sequence[Tensor], bias: Tensor | None, ends: Tensor | None, weight_type: str
+) -> Tensor:
+    n = (_shape_of(weight_type) if weight_type else parts[0].shape)[-2]
+    return x.new_empty((*x.shape[:-1], n))
+
+
+def _fake_dequantize(parts: Sequence[Tensor], weight_type: str, dtype: torch.dtype) -> Tensor:
+    return parts[0].new_empty(_shape_of(weight_type), dtype=dtype)
+
+
+def _run_dequantize(parts: Sequence[Tensor], weight_type: str, dtype: torch.dtype) -> Tensor:
+    floats = _fake_dequantize(parts, weight_type, dtype)
+    _dequantize(weight_type, dtype)(*map(dense, parts), floats)
+    return floats
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    _, parts, _, ends, ctx.weight_type = inputs
+    ctx.save_for_backward(ends, *parts)
+
+
+def _backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
+    ends, *parts = ctx.saved_tensors
+    grad_x = grad_bias = None
+    if ctx.needs_input_grad[0]:
+        floats = dequantize(parts, ctx.weight_type, grad.dtype) if ctx.weight_type else parts[0]
+        if ends is None:
+            grad_x = grad @ floats
+        else:
+            grad_x = torch.ops.qfuse.matmul(grad, [floats.mT], None, ends, "")
+    if len(ctx.needs_input_grad) > 2 and ctx.needs_input_grad[2]:
+        rows = grad.reshape(-1, grad.shape[-1]).float()
+        if ends is None:
+            grad_bias = rows.sum(0)
+        else:
+            # Rows after the last end get the expert E, which is dropped.
+            experts = torch.bucketize(torch.arange(len(rows), device=ends.device), ends, right=True)
+            grad_bias = rows.new_zeros(len(ends) + 1, rows.shape[1]).index_add(0, experts, rows)[:-1]
+    return grad_x, [None] * len(parts), grad_bias, None, None
+
+
+_library.impl("matmul", _run_matmul, "CompositeExplicitAutograd")
+_library.impl("dequantize", _run_dequantize, "CompositeExplicitAutograd")
+torch.library.register_fake("qfuse::matmul", _fake_matmul, lib=_library)
+torch.library.register_fake("qfuse::dequantize", _fake_dequantize, lib=_library)
+torch.library.register_autograd("qfuse::matmul", _backward, setup_context=_save, lib=_library)
+
+
+def dequantize(parts: Iterable[Tensor], weight_type: str, dtype: torch.dtype) -> Tensor:
+    return torch.ops.qfuse.dequantize(list(parts), weight_type, dtype)
+
+
+def matmul(
+    x: Tensor, parts: Iterable[Tensor], bias: Tensor | None, ends: Tensor | None, weight_type: str
+) -> Tensor:
+    """Goes round the dispatcher, which takes longer than the launch, unless something watches."""
+    if (
+        torch.compiler.is_compiling()
+        or type(x) is not Tensor
+        or ((x.requires_grad or (bias is not None and bias.requires_grad)) and torch.is_grad_enabled())
+        or x.is_meta
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
+    ):
+        return torch.ops.qfuse.matmul(x, list(parts), bias, ends, weight_type)
+    return _launch(x, parts, bias, ends, weight_type)

@@ -1,0 +1,37 @@
+// Where a converted model goes: a file for a file, and a folder with the same shards for a folder.
+#pragma once
+
+#include <deque>
+
+#include "io/model_files.hpp"
+
+namespace qfuse::convert {
+
+struct ShardPlan {
+  io::SafetensorsWriter::Contents contents;
+  io::Metadata metadata;
+};
+
+class Output {
+ public:
+  Output(const io::ModelFiles& input, const std::filesystem::path& path,
+         const std::vector<ShardPlan>& plans);
+
+  io::SafetensorsWriter& shard(std::size_t number) { return shards_[number]; }
+
+  // A folder also gets its index, the input's other files, and `quantization` in its config unless
+  // that is null. Gives the files that were left out.
+  std::vector<std::string> commit(const Json& quantization);
+
+ private:
+  void write_index() const;
+
+  const io::ModelFiles& input_;
+  const std::vector<ShardPlan>& plans_;
+  std::optional<AtomicFolder> folder_;
+  std::deque<io::SafetensorsWriter> shards_;
+};
+
+std::uint64_t planned_bytes(const std::vector<ShardPlan>& plans);
+
+}  // namespace qfuse::convert

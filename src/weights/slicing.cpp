@@ -1,0 +1,127 @@
+// Cuts and joins weights without quantizing them again.
+#include <algorithm>
+#include <numeric>
+
+#include "formats/dtypes.hpp"
+#include "formats/formats.hpp"
+#include "support/fail.hpp"
+#include "weights/weight.hpp"
+
+namespace qfuse {
+namespace {
+
+void require_linear_matrices(const WeightType& type) {
+  if (type.format.layout != ScaleLayout::Linear || type.shape.size() < 2 || type.shape.size() > 3) {
+    fail("the weight is {}{}; it must be [N, K] or [E, N, K], with linear scales",
+         describe(type.format), type.shape);
+  }
+}
+
+// Equal runs of consecutive elements, equally far apart.
+struct Runs {
+  std::int64_t count;
+  std::int64_t first;
+  std::int64_t length;
+  std::int64_t stride;
+};
+
+// The largest block, up to the weight's own, that no run begins or ends in.
+int block_for(const WeightType& type, const Runs& runs, Axis axis) {
+  const Format format = type.format;
+  const int unit = format.block == kWholeRow ? row_multiple(format) : info(format).smallest_block;
+  const std::int64_t common = std::gcd(std::gcd(runs.first, runs.length), runs.stride);
+  if (common % unit != 0) {
+    fail("{}{} can be cut only at multiples of {} elements{}", describe(format), type.shape, unit,
+         axis == Axis::K ? " in each row" : ", counted over whole rows");
+  }
+  return format.block == kWholeRow ? kWholeRow : static_cast<int>(std::gcd(common, format.block));
+}
+
+HostTensor plain_scales(const Weight& weight) {
+  if (!weight.type.format.nested) return weight.parts.at("scales");
+  const std::vector<float> scales = reference::unnested(bytes_of_parts(weight));
+  return HostTensor::from_floats(DType::F32, {std::ssize(scales)}, scales);
+}
+
+Weight copy_runs(const Weight& weight, const Runs& runs, const WeightType& type) {
+  HostTensors parts;
+  const auto add = [&](Part part) {
+    const HostTensor zeros(dtype_of(type.format, part), shape_of(type, part));
+    return parts.emplace(name_of(part), zeros).first->second.bytes().data();
+  };
+  const int per_byte = 8 / info(type.format).bits;
+  const std::span<const std::byte> packed = weight.parts.at("packed").bytes();
+  std::byte* next = add(Part::Data);
+  for (std::int64_t run = 0; run < runs.count; ++run) {
+    next = std::copy_n(&packed[(runs.first + run * runs.stride) / per_byte], runs.length / per_byte,
+                       next);
+  }
+
+  const std::int64_t old_block = block_size(weight.type.format, weight.type.shape.back());
+  const std::int64_t new_block = block_size(type.format, type.shape.back());
+  const auto add_per_block = [&](Part part, const HostTensor& source) {
+    const std::size_t size = size_of(source.dtype());
+    next = add(part);
+    for (std::int64_t i = 0; i < runs.count * runs.length; i += new_block) {
+      const std::int64_t element = runs.first + i / runs.length * runs.stride + i % runs.length;
+      next = std::copy_n(&source.bytes()[element / old_block * size], size, next);
+    }
+  };
+  add_per_block(Part::Scales, plain_scales(weight));
+  if (has_zero_points(type.format)) add_per_block(Part::ZeroPoints, weight.parts.at("zero_points"));
+  for (const char* const name : {kGlobalScale, kColumnOrder, kColumnPlaces}) {
+    if (weight.parts.contains(name)) parts.emplace(name, weight.parts.at(name));
+  }
+  return {type, std::move(parts)};
+}
+
+}  // namespace
+
+Weight slice(const Weight& weight, Axis axis, std::int64_t begin, std::int64_t end) {
+  require_linear_matrices(weight.type);
+  WeightType type = weight.type;
+  std::int64_t& size = type.shape.end()[axis == Axis::N ? -2 : -1];
+  if (begin < 0 || begin >= end || end > size) {
+    fail("the slice goes from {} to {}; it needs 0 <= begin < end <= {}", begin, end, size);
+  }
+  if (axis == Axis::K && type.reordered && end - begin < size) {
+    fail("a weight with reordered columns (act-order) cannot be sliced along K");
+  }
+  const std::int64_t step = axis == Axis::N ? type.shape.back() : 1;
+  const Runs runs{element_count(type.shape) / (size * step), begin * step, (end - begin) * step,
+                  size * step};
+  size = end - begin;
+  type.format.block = block_for(weight.type, runs, axis);
+  type.format.nested = false;
+  return copy_runs(weight, runs, type);
+}
+
+Weight stack(std::span<const Weight> experts) {
+  if (experts.empty()) fail("a stack needs at least one weight");
+  const WeightType& first = experts[0].type;
+  if (first.shape.size() != 2 || first.reordered) {
+    fail("only matrices [N, K] without reordered columns can be stacked");
+  }
+  WeightType type;
+  std::map<std::string, std::vector<std::byte>> joined;
+  for (const Weight& expert : experts) {
+    if (expert.type != first) {
+      fail("cannot stack {} on {}", expert.type.to_json(), first.to_json());
+    }
+    // A slice of everything ends with a whole block, and has plain statistics.
+    const Weight plain = slice(expert, Axis::N, 0, first.shape[0]);
+    type = plain.type;
+    for (const auto& [name, part] : plain.parts) {
+      joined[name].insert(joined[name].end(), part.bytes().begin(), part.bytes().end());
+    }
+  }
+  type.shape.insert(type.shape.begin(), std::ssize(experts));
+  HostTensors parts;
+  for (const TensorSpec& part : type.parts()) {
+    parts.emplace(part.name,
+                  HostTensor(part.dtype, part.shape, joined.extract(part.name).mapped()));
+  }
+  return {type, std::move(parts)};
+}
+
+}  // namespace qfuse
