@@ -5,27 +5,29 @@ from typing import Any, Literal
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
-from torch.distributed import _functional_collectives as collectives
 
 from .. import _core
 from ._layers import Linear
 
 
 def _summed(x: Tensor, group: Any) -> Tensor:
-    return collectives.wait_tensor(collectives.all_reduce(x.contiguous(), "sum", group))
+    total = x.clone(memory_format=torch.contiguous_format)
+    dist.all_reduce(total, group=group)
+    return total
 
 
 def _joined(x: Tensor, group: Any) -> Tensor:
-    parts = collectives.wait_tensor(collectives.all_gather_tensor(x[None].contiguous(), 0, group))
-    return parts.movedim(0, -2).flatten(-2)
+    parts = [x.new_empty(x.shape) for _ in range(dist.get_world_size(group))]
+    dist.all_gather(parts, x.contiguous(), group=group)
+    return torch.cat(parts, -1)
 
 
 def _own_part(x: Tensor, group: Any) -> Tensor:
-    return x.chunk(dist.get_world_size(group), -1)[dist.get_rank(group)].contiguous()
+    return x.chunk(dist.get_world_size(group), -1)[dist.get_rank(group)]
 
 
 def _same(x: Tensor, group: Any) -> Tensor:
-    return x.view_as(x)
+    return x
 
 
 class _Exchange(torch.autograd.Function):
@@ -34,7 +36,9 @@ class _Exchange(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, group: Any, forward: Any, backward: Any) -> Tensor:
         ctx.group, ctx.step = group, backward
-        return forward(x, group)
+        # Dynamo in PyTorch 2.11 gives a gradient of zero if the result is an earlier tensor again.
+        y = forward(x, group)
+        return y.clone() if torch.compiler.is_compiling() else y
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:
