@@ -1,5 +1,9 @@
-foreach(example quickstart experts moe)
-  add_executable(${example} ${example}.cpp)
-  target_link_libraries(${example} PRIVATE qfuse::qfuse)
-  target_compile_options(${example} PRIVATE ${qfuse_warnings})
+function(add_example name source)
+  add_executable(${name} "${source}")
+  target_link_libraries(${name} PRIVATE qfuse::qfuse)
+  target_compile_options(${name} PRIVATE ${qfuse_warnings})
+endfunction()
+
+foreach(example quickstart experts moe checkpoint)
+  add_example(${example} ${example}.cpp)
 endforeach()

@@ -18,7 +18,7 @@ target_link_libraries(qfuse_python PRIVATE qfuse qfuse_internal)
 # Another module in the process may have its own fmt or JSON library.
 target_link_options(qfuse_python PRIVATE LINKER:--exclude-libs,ALL)
 nanobind_add_stub(qfuse_stubs MODULE _core OUTPUT "${package}/_core.pyi" PYTHON_PATH "${package}"
-                  DEPENDS qfuse_python)
+                  DEPENDS qfuse_python INCLUDE_PRIVATE)
 
 if(SKBUILD)
   install(TARGETS qfuse_python DESTINATION qfuse)

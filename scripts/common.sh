@@ -19,8 +19,11 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
+configure() {
+  cmake -S . -B build --log-level=WARNING ${CI:+-DQFUSE_WARNINGS_AS_ERRORS=ON} "$@"
+}
+
 # Takes CMake's options for building, such as --target.
 build() {
-  cmake -S . -B build --log-level=WARNING ${CI:+-DQFUSE_WARNINGS_AS_ERRORS=ON}
   cmake --build build --parallel "$(nproc)" "$@"
 }

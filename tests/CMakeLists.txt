@@ -77,7 +77,32 @@ endif()
 
 add_test(NAME example.quickstart COMMAND quickstart)
 add_test(NAME example.moe COMMAND moe)
-add_test(NAME example.installed_package
-         COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/package/run" "${CMAKE_COMMAND}" "${PROJECT_BINARY_DIR}")
-set_tests_properties(example.quickstart example.moe example.installed_package PROPERTIES
-                     ENVIRONMENT "QFUSE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")
+include(../cmake/doc_examples.cmake)
+test_examples_in("${PROJECT_SOURCE_DIR}/README.md")
+test_examples_in("${PROJECT_SOURCE_DIR}/docs/api.md")
+
+# The thorough tests take minutes each, and run only with ctest -C thorough.
+set(package_test "${CMAKE_CURRENT_SOURCE_DIR}/package/run" "${CMAKE_COMMAND}" "${PROJECT_BINARY_DIR}")
+add_test(NAME package.find_package COMMAND ${package_test} find_package)
+foreach(way add_subdirectory FetchContent)
+  add_test(NAME package.${way} COMMAND ${package_test} ${way} CONFIGURATIONS thorough)
+endforeach()
+
+if(QFUSE_BUILD_PYTHON)
+  find_package(Python REQUIRED)
+  set(pytest "${CMAKE_COMMAND}" -E env "PYTHONPATH=${PROJECT_BINARY_DIR}/python"
+             "QFUSE_PROGRAM=$<TARGET_FILE:qfuse_cli>"
+             "${Python_EXECUTABLE}" -m pytest -q "${CMAKE_CURRENT_SOURCE_DIR}/python" -m)
+  add_test(NAME python.cpu COMMAND ${pytest} "not gpu and not model")
+  add_test(NAME python.gpu COMMAND ${pytest} "gpu and not model")
+  add_test(NAME python.pretrained COMMAND ${pytest} model -s CONFIGURATIONS thorough)
+  set_tests_properties(python.gpu PROPERTIES SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped" LABELS gpu)
+  foreach(way wheel git)
+    add_test(NAME package.${way} CONFIGURATIONS thorough
+             COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/package/run_python" "${Python_EXECUTABLE}" ${way})
+  endforeach()
+endif()
+
+get_directory_property(examples TESTS)
+list(FILTER examples INCLUDE REGEX "^(example|package)")
+set_tests_properties(${examples} PROPERTIES ENVIRONMENT "QFUSE_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR}/cache")

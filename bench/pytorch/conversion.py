@@ -22,9 +22,17 @@ def write_model(folder: Path, flags: argparse.Namespace) -> None:
     hidden, wide = flags.hidden, flags.hidden * 7 // 2
     shapes = {f"self_attn.{name}_proj": (hidden, hidden) for name in "qo"}
     shapes |= {f"self_attn.{name}_proj": (hidden // 4, hidden) for name in "kv"}
-    shapes |= {"mlp.gate_proj": (wide, hidden), "mlp.up_proj": (wide, hidden), "mlp.down_proj": (hidden, wide)}
+    shapes |= {
+        "mlp.gate_proj": (wide, hidden),
+        "mlp.up_proj": (wide, hidden),
+        "mlp.down_proj": (hidden, wide),
+    }
     layer = {name: (torch.randn(shape) / 50).bfloat16() for name, shape in shapes.items()}
-    tensors = {f"model.layers.{i}.{name}.weight": floats.clone() for i in range(flags.layers) for name, floats in layer.items()}
+    tensors = {
+        f"model.layers.{i}.{name}.weight": floats.clone()
+        for i in range(flags.layers)
+        for name, floats in layer.items()
+    }
     tensors["model.embed_tokens.weight"] = layer["mlp.up_proj"]
     save_file(tensors, folder / "model.safetensors")
 
@@ -52,7 +60,17 @@ def report(name: str, command: list[str], output: Path) -> None:
             sys.exit(f"{name} failed")
         times.append(round(time.perf_counter() - start, 2))
         peak = max(peak, usage.ru_maxrss)
-    print(json.dumps({"case": name, "median_s": statistics.median(times), "all_s": times, "peak_mb": peak * 1024 // 10**6}), flush=True)
+    print(
+        json.dumps(
+            {
+                "case": name,
+                "median_s": statistics.median(times),
+                "all_s": times,
+                "peak_mb": peak * 1024 // 10**6,
+            }
+        ),
+        flush=True,
+    )
 
 
 def main() -> None:
@@ -71,13 +89,31 @@ def main() -> None:
         writer.join()
         print(json.dumps({"bytes": (model / "model.safetensors").stat().st_size}))
         report("cp", ["cp", "-r", str(model), str(output)], output)
-        report("cp and sync", ["sh", "-c", 'cp -r "$0" "$1" && sync "$1"/*', str(model), str(output)], output)
+        report(
+            "cp and sync",
+            ["sh", "-c", 'cp -r "$0" "$1" && sync "$1"/*', str(model), str(output)],
+            output,
+        )
         for case in flags.cases:
             if case == "bitsandbytes":
                 print(json.dumps({"case": case, "seconds": round(bitsandbytes_seconds(model), 2)}))
                 continue
             device, format = case.split(":")
-            report(case, [flags.program, "quantize", str(model), "-o", str(output), "--format", format, "--device", device], output)
+            report(
+                case,
+                [
+                    flags.program,
+                    "quantize",
+                    str(model),
+                    "-o",
+                    str(output),
+                    "--format",
+                    format,
+                    "--device",
+                    device,
+                ],
+                output,
+            )
 
 
 if __name__ == "__main__":

@@ -130,19 +130,19 @@ void Arrays::check_device(const std::string& name, nb::dlpack::device device) {
   gpu_ = gpu;
 }
 
-Tensor Arrays::view(std::string name, nb::handle array, bool written) {
-  const nb::dlpack::dltensor tensor = exported(name, array, written);
-  check_device(name, tensor.device);
-  const DType dtype = from_dlpack(name, tensor.dtype);
-  Tensor view{std::move(name), static_cast<const std::byte*>(tensor.data) + tensor.byte_offset,
-              dtype, Extents(tensor.shape, tensor.shape + tensor.ndim)};
-  if (tensor.strides != nullptr) view.strides.assign(tensor.strides, tensor.strides + tensor.ndim);
-  return view;
+void Arrays::view(const std::string& name, nb::handle array, bool written, Tensor& tensor) {
+  const nb::dlpack::dltensor source = exported(name, array, written);
+  check_device(name, source.device);
+  tensor.name = name;
+  tensor.data = static_cast<const std::byte*>(source.data) + source.byte_offset;
+  tensor.dtype = from_dlpack(name, source.dtype);
+  tensor.shape.assign(source.shape, source.shape + source.ndim);
+  tensor.strides.assign(source.strides, source.strides + (source.strides ? source.ndim : 0));
 }
 
 Tensors Arrays::views(const NamedArrays& arrays, bool written) {
   Tensors tensors;
-  for (const auto& [name, array] : arrays) tensors.push_back(view(name, array, written));
+  for (const auto& [name, array] : arrays) view(name, array, written, tensors.emplace_back());
   return tensors;
 }
 

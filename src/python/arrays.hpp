@@ -15,8 +15,8 @@ class Arrays {
   // Without a stream, that of the first array's framework is taken.
   explicit Arrays(std::optional<std::uintptr_t> stream = {}) : stream_(stream) {}
 
-  // The array must outlive this.
-  Tensor view(std::string name, nb::handle array, bool written = false);
+  // The array must outlive this. Filling a tensor again needs no allocation.
+  void view(const std::string& name, nb::handle array, bool written, Tensor& tensor);
   Tensors views(const NamedArrays& arrays, bool written = false);
 
   // Nothing for the CPU.

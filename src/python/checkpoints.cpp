@@ -86,7 +86,7 @@ void bind_weights(nb::module_& module) {
   module.def(
       "stack", [](const std::vector<Weight>& experts) { return stack(experts); }, "experts"_a,
       WithoutGil());
-  module.def("select_weights", select_weights, "shapes"_a, "format"_a, "include"_a, "exclude"_a);
+  module.def("_select_weights", select_weights, "shapes"_a, "format"_a, "include"_a, "exclude"_a);
 }
 
 void bind_checkpoints(nb::module_& module) {

@@ -26,17 +26,17 @@ class Function {
     }
     Arrays arrays;
     std::size_t next = 0;
-    const auto take = [&](const std::vector<ir::Port>& ports, bool written) {
-      Tensors tensors;
-      tensors.reserve(ports.size());
-      for (const ir::Port& port : ports) {
-        tensors.push_back(arrays.view(port.name, arguments[next++], written));
-        merge_rows(graph[port.buffer.node].type, tensors.back());
+    const auto take = [&](const std::vector<ir::Port>& ports, bool written, Tensors& tensors) {
+      tensors.resize(ports.size());
+      for (std::size_t i = 0; i < ports.size(); ++i) {
+        arrays.view(ports[i].name, arguments[next++], written, tensors[i]);
+        merge_rows(graph[ports[i].buffer.node].type, tensors[i]);
       }
-      return tensors;
     };
-    const Tensors inputs = take(graph.input_ports(), false);
-    const Tensors outputs = take(graph.output_ports(), true);
+    thread_local Tensors inputs;
+    thread_local Tensors outputs;
+    take(graph.input_ports(), false, inputs);
+    take(graph.output_ports(), true, outputs);
     const nb::gil_scoped_release released;
     if (const std::optional<int> gpu = arrays.gpu()) {
       programs_.get(*gpu, [&] { return compile(fusion_, {.device = gpu}); })
@@ -82,7 +82,7 @@ void run(const Program& program, const NamedArrays& inputs, const NamedArrays& o
   const Tensors written = arrays.views(outputs, true);
   Workspace memory;
   if (!workspace.is_none()) {
-    const Tensor view = arrays.view("workspace", workspace, true);
+    const Tensor view = arrays.views({{"workspace", nb::borrow(workspace)}}, true)[0];
     if (ir::row_gap(view) != 0) fail("the workspace must be dense");
     memory = {const_cast<void*>(view.data), byte_count(view.dtype, view.shape)};
   }

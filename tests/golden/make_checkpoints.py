@@ -67,7 +67,9 @@ def gptqmodel():
             keys = ("qweight", "qzeros", "scales", "g_idx")
             layers[prefix] = {key: getattr(packed, key) for key in keys}, floats
         settings = {"quant_method": "gptq", "bits": 4, "checkpoint_format": version}
-        save(f"gptqmodel_{version}", layers, settings | {"meta": {"quantizer": ["gptqmodel:7.7.0"]}})
+        save(
+            f"gptqmodel_{version}", layers, settings | {"meta": {"quantizer": ["gptqmodel:7.7.0"]}}
+        )
 
 
 def autogptq():
@@ -75,7 +77,11 @@ def autogptq():
     package = Path(importlib.util.find_spec("auto_gptq").origin).parent
     layer_type = runpy.run_path(package / "nn_modules/qlinear/qlinear_cuda.py")["QuantLinear"]
     layers = {}
-    for prefix, (bits, shuffled) in {"a.": (4, False), "b.": (2, False), "ordered.": (4, True)}.items():
+    for prefix, (bits, shuffled) in {
+        "a.": (4, False),
+        "b.": (2, False),
+        "ordered.": (4, True),
+    }.items():
         packed = layer_type(bits, 32, K, N, bias=False)
         packed.pack(*integer_layer(bits, 32, shuffled, least_zero=1))
         layers[prefix] = packed.state_dict(), packed(torch.eye(K, dtype=torch.half)).T
@@ -97,7 +103,11 @@ def hqq():
     from hqq.core.quantize import BaseQuantizeConfig, HQQLinear
 
     layers = {}
-    for prefix, bits, group, as_float in (("a.", 4, 64, False), ("b.", 2, 32, True), ("c.", 1.58, 128, False)):
+    for prefix, bits, group, as_float in (
+        ("a.", 4, 64, False),
+        ("b.", 2, 32, True),
+        ("c.", 1.58, 128, False),
+    ):
         config = BaseQuantizeConfig(bits, group, view_as_float=as_float)
         packed = HQQLinear(torch.nn.Linear(K, N, bias=False), config, device="cpu")
         layers[prefix] = packed.state_dict(), packed.dequantize()
@@ -118,7 +128,9 @@ def modelopt():
     from modelopt.torch.quantization.qtensor import NVFP4QTensor
 
     packed, scales, small = NVFP4QTensor.quantize(torch.randn(N, K).bfloat16(), 16)
-    floats = packed.dequantize(torch.float32, scale=scales, double_scale=small, block_sizes={-1: 16})
+    floats = packed.dequantize(
+        torch.float32, scale=scales, double_scale=small, block_sizes={-1: 16}
+    )
     tensors = {"weight": packed._quantized_data, "weight_scale": scales, "weight_scale_2": small}
     settings = {"quantization": {"quant_algo": "NVFP4", "group_size": 16}}
     save("modelopt", {"a.": (tensors, floats)}, settings, "hf_quant_config.json")
@@ -150,11 +162,15 @@ def compressed_tensors():
         scheme, weight = preset_name_to_scheme(preset, ["Linear"]), torch.randn(20, 256).bfloat16()
         groups, state = weight.unflatten(1, (-1, scheme.weights.group_size)), {"weight": weight}
         if preset == "NVFP4A16":
-            state["weight_global_scale"] = generate_gparam(weight.min().float(), weight.max().float())
+            state["weight_global_scale"] = generate_gparam(
+                weight.min().float(), weight.max().float()
+            )
         state["weight_scale"], state["weight_zero_point"] = calculate_qparams(
             groups.amin(-1), groups.amax(-1), scheme.weights, state.get("weight_global_scale")
         )
-        compressor = BaseCompressor.get_value_from_registry(infer_module_format(torch.nn.Linear, scheme).value)
+        compressor = BaseCompressor.get_value_from_registry(
+            infer_module_format(torch.nn.Linear, scheme).value
+        )
         packed = compressor.compress(state, scheme)
         layers[f"{preset}."] = packed, compressor.decompress(packed, scheme)["weight"]
     save("compressed_tensors", layers, {"quant_method": "compressed-tensors"})

@@ -257,7 +257,6 @@ TEST_CASE_FIXTURE(Shell, "a refusal is one line that names the cause, and leaves
   check_refusal({"run", "grouped-quantize", "--offsets", "ends", "--inputs", in}, 1,
                 "starts, vllm, pytorch");
   check_refusal({"quantize", in}, 2, "--format is required");
-  check_refusal({"quantize", folder.path(), "--format", "nf4"}, 1, "is a folder");
   check_refusal({"dequantize", in}, 1, "b.qweight");
   if (!gpu_available())
     check_refusal({"run", "quantize", "--device", "cuda", "--inputs", in}, 1, "--device cuda");

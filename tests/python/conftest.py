@@ -1,9 +1,8 @@
 import os
 
 import pytest
-import torch
-
 import qfuse
+import torch
 
 
 def pytest_runtest_setup(item):

@@ -1,9 +1,8 @@
 from pathlib import Path
 
-import torch
-
 import qfuse
 import qfuse.torch as qt
+import torch
 
 ROOT = Path(__file__).parents[2]
 GOLDEN = ROOT / "tests/golden/checkpoints"

@@ -4,10 +4,10 @@ import json
 
 import numpy as np
 import pytest
-import torch
-from support import GOLDEN, error
-
 import qfuse
+import torch
+
+from support import GOLDEN, error
 
 
 def gated(k=64):
@@ -27,7 +27,9 @@ def test_a_fusion_survives_json_and_plans_without_a_gpu():
     assert str(f) == str(gated())
     program = qfuse.compile(f, arch="sm_103a")
     assert len(json.loads(program.plan({"m": 8}))["kernels"]) == 1
-    assert [(t.name, t.dtype, t.shape) for t in program.outputs({"m": 8})] == [("y", "bf16", [8, 64])]
+    assert [(t.name, t.dtype, t.shape) for t in program.outputs({"m": 8})] == [
+        ("y", "bf16", [8, 64])
+    ]
     assert program.cubin({"m": 8}).startswith(b"\x7fELF")
 
 

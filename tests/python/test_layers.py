@@ -4,11 +4,11 @@ import copy
 import pickle
 
 import pytest
-import torch
-from support import FORMATS, GOLDEN, error, exact_weight, make_layer
-
 import qfuse
 import qfuse.torch as qt
+import torch
+
+from support import FORMATS, GOLDEN, error, exact_weight, make_layer
 
 BOUND = 0.004
 
@@ -18,7 +18,10 @@ def check_against(layer, reference, x, *more, run=None):
     x = x.to(layer.packed.device, layer.dtype).requires_grad_()
     layer.bias.requires_grad_()
     wide = [t.detach().cpu().double().requires_grad_() for t in (x, layer.bias)]
-    y, expected = (layer if run is None else run)(x, *more), reference(wide[0], exact_weight(layer), wide[1])
+    y, expected = (
+        (layer if run is None else run)(x, *more),
+        reference(wide[0], exact_weight(layer), wide[1]),
+    )
     grad = torch.randn_like(y)
     found = torch.autograd.grad(y, (x, layer.bias), grad)
     wanted = torch.autograd.grad(expected, wide, grad.cpu().double())
@@ -29,7 +32,9 @@ def check_against(layer, reference, x, *more, run=None):
 
 
 def grouped(x, weight, bias):
-    return torch.cat([x[:3] @ weight[0].T + bias[0], x[3:40] @ weight[2].T + bias[2], x[40:, :96] * 0])
+    return torch.cat(
+        [x[:3] @ weight[0].T + bias[0], x[3:40] @ weight[2].T + bias[2], x[40:, :96] * 0]
+    )
 
 
 @pytest.mark.parametrize("format", FORMATS, ids=str)
@@ -83,7 +88,9 @@ def test_compiles_as_one_graph(device):
         check_against(layer, torch.nn.functional.linear, torch.randn(rows, 256), run=compiled)
     experts = make_layer(device, "nvfp4", (3, 96, 256))
     ends = torch.tensor([3, 3, 40], dtype=torch.int32, device=device)
-    check_against(experts, grouped, torch.randn(42, 256), ends, run=torch.compile(experts, **options))
+    check_against(
+        experts, grouped, torch.randn(42, 256), ends, run=torch.compile(experts, **options)
+    )
 
 
 def test_tracing_sees_the_operator():

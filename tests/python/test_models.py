@@ -7,13 +7,13 @@ import pickle
 import accelerate
 import peft
 import pytest
-import torch
-import transformers
-from support import FORMATS, error, logits, tiny_model
-from transformers import AutoModelForCausalLM
-
 import qfuse
 import qfuse.torch as qt
+import torch
+import transformers
+from transformers import AutoModelForCausalLM
+
+from support import FORMATS, error, logits, tiny_model
 
 BOUND = 0.02  # two layers of bf16 activations
 EXPERTS = {
@@ -28,14 +28,18 @@ def count(model, kind=qt.Linear):
 
 def empty_like(folder):
     with accelerate.init_empty_weights():
-        return AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(folder)).eval()
+        return AutoModelForCausalLM.from_config(
+            transformers.AutoConfig.from_pretrained(folder)
+        ).eval()
 
 
 @pytest.mark.parametrize("format", FORMATS, ids=str)
 def test_transformers_loads_what_qfuse_writes(format, tmp_path):
     if format.name not in ("nf4", "fp4"):
         pytest.importorskip("compressed_tensors")
-    tiny_model("llama", tie_word_embeddings=True).save_pretrained(tmp_path / "in", max_shard_size="200KB")
+    tiny_model("llama", tie_word_embeddings=True).save_pretrained(
+        tmp_path / "in", max_shard_size="200KB"
+    )
     report = qfuse.quantize_checkpoint(tmp_path / "in", tmp_path / "out", format, exclude=["0.mlp"])
     assert report.converted == 11
     qfuse.dequantize_checkpoint(tmp_path / "out", tmp_path / "back")
@@ -58,7 +62,9 @@ def test_gpt2s_transposed_layers(tmp_path):
     expected = logits(qt.convert(model))
     assert count(model) == 8
     for folder in ("out", "back"):
-        assert error(logits(AutoModelForCausalLM.from_pretrained(tmp_path / folder)), expected) < BOUND
+        assert (
+            error(logits(AutoModelForCausalLM.from_pretrained(tmp_path / folder)), expected) < BOUND
+        )
 
 
 @pytest.mark.parametrize("family", EXPERTS)
@@ -74,7 +80,9 @@ def test_experts_are_converted_saved_and_loaded(device, family, tmp_path):
 
     qfuse.quantize_checkpoint(tmp_path / "in", tmp_path / "out", qfuse.Format("mxfp4"))
     loaded = qt.load_checkpoint(empty_like(tmp_path / "out"), tmp_path / "out").to(device)
-    converted = qt.convert(AutoModelForCausalLM.from_pretrained(tmp_path / "in"), "mxfp4", device=device)
+    converted = qt.convert(
+        AutoModelForCausalLM.from_pretrained(tmp_path / "in"), "mxfp4", device=device
+    )
     assert error(logits(loaded), logits(converted)) < BOUND
 
 
@@ -88,7 +96,9 @@ def test_takes_over_bitsandbytes_and_saves_the_result(device, nested, tmp_path):
         bnb_4bit_compute_dtype=torch.bfloat16,
         bnb_4bit_quant_storage=torch.bfloat16 if nested else torch.uint8,
     )
-    model = AutoModelForCausalLM.from_pretrained(tmp_path / "in", quantization_config=config, device_map=device)
+    model = AutoModelForCausalLM.from_pretrained(
+        tmp_path / "in", quantization_config=config, device_map=device
+    )
     expected = logits(model.train())
     qt.convert(model.eval())
     assert count(model) == 14
@@ -134,7 +144,9 @@ def test_lora_has_the_gradients_of_the_dequantized_model_and_merges(device):
     gradients = []
     for each in (model, plain):
         each.train()(tokens, labels=tokens).loss.backward()
-        gradients.append(torch.cat([p.grad.flatten() for p in each.parameters() if p.requires_grad]))
+        gradients.append(
+            torch.cat([p.grad.flatten() for p in each.parameters() if p.requires_grad])
+        )
     assert error(*gradients) < 2 * BOUND
 
     expected = logits(model.eval())

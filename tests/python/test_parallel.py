@@ -1,10 +1,10 @@
 """Two processes with slices of a layer, against one with all of it."""
 
+import qfuse.torch as qt
 import torch
 import torch.distributed as dist
-from support import FORMATS, error, make_layer
 
-import qfuse.torch as qt
+from support import FORMATS, error, make_layer
 
 
 def compare(parallel, whole, device):

@@ -5,26 +5,27 @@ import subprocess
 
 import peft
 import pytest
+import qfuse.torch as qt
 import torch
 import transformers
 from huggingface_hub import snapshot_download
-from support import ROOT
 from transformers import AutoModelForCausalLM
 
-import qfuse.torch as qt
+from support import ROOT
 
 pytestmark = pytest.mark.model
 
-TEXT = """A river begins as rain or melting snow on high ground. The water gathers in small streams,
-which join one another as they run downhill, and the river grows wider and slower on its way to the
-sea. Where the land is steep, it cuts a deep valley and carries stones and sand along with it. On the
-plain it drops what it has carried, and so the soil there is rich and good for farming. People have
-always settled beside rivers, because they need water to drink and to grow their crops, and because a
-boat can move a heavy load more easily than a cart. Many of the oldest cities in the world stand at a
-place where a river could be crossed. Later, mills used the current to grind grain and to saw wood,
-and today large dams turn it into electricity. But a river can also be dangerous. After weeks of heavy
-rain it may rise over its banks and flood the houses and fields nearby. Engineers build walls to hold
-the water back, although it is often wiser to leave the river some room."""
+TEXT = """A river begins as rain or melting snow on high ground. The water gathers in small
+streams, which join one another as they run downhill, and the river grows wider and slower on its
+way to the sea. Where the land is steep, it cuts a deep valley and carries stones and sand along
+with it. On the plain it drops what it has carried, and so the soil there is rich and good for
+farming. People have always settled beside rivers, because they need water to drink and to grow
+their crops, and because a boat can move a heavy load more easily than a cart. Many of the oldest
+cities in the world stand at a place where a river could be crossed. Later, mills used the current
+to grind grain and to saw wood, and today large dams turn it into electricity. But a river can
+also be dangerous. After weeks of heavy rain it may rise over its banks and flood the houses and
+fields nearby. Engineers build walls to hold the water back, although it is often wiser to leave
+the river some room."""
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +35,9 @@ def folder():
 
 
 def tokens_in(folder):
-    return transformers.AutoTokenizer.from_pretrained(folder)(TEXT, return_tensors="pt").input_ids
+    return transformers.AutoTokenizer.from_pretrained(folder)(
+        " ".join(TEXT.split()), return_tensors="pt"
+    ).input_ids
 
 
 def perplexity(model, tokens):

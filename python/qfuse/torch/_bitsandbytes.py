@@ -21,7 +21,10 @@ def taken_over(name: str, module: nn.Module) -> Linear:
     if marker is None:
         raise _core.Error(f"bitsandbytes has not quantized '{name}' yet; move it to its device")
     state = json.loads(bytes(saved[marker].tolist()))
-    parts = {"packed": saved["weight"].flatten().view(torch.uint8), "scales": saved["weight.absmax"]}
+    parts = {
+        "packed": saved["weight"].flatten().view(torch.uint8),
+        "scales": saved["weight.absmax"],
+    }
     nested = "nested_offset" in state
     if nested:
         parts["nested_scales"] = saved["weight.nested_absmax"]

@@ -22,7 +22,9 @@ def floats_of(module: nn.Module, name: str) -> Tensor:
     return stack.mT if module.is_transposed else stack
 
 
-def _forward(module: nn.Module, hidden: Tensor, top_k_index: Tensor, top_k_weights: Tensor) -> Tensor:
+def _forward(
+    module: nn.Module, hidden: Tensor, top_k_index: Tensor, top_k_weights: Tensor
+) -> Tensor:
     experts, order = top_k_index.flatten().sort()
     numbers = torch.arange(module.num_experts, device=experts.device)
     ends = torch.searchsorted(experts, numbers, right=True, out_int32=True)
@@ -44,5 +46,9 @@ def uninstall(module: nn.Module) -> None:
     for name in STACKS:
         floats = getattr(module, name).dequantize()
         delattr(module, name)
-        setattr(module, name, nn.Parameter((floats.mT if module.is_transposed else floats).contiguous(), False))
+        setattr(
+            module,
+            name,
+            nn.Parameter((floats.mT if module.is_transposed else floats).contiguous(), False),
+        )
     del module.forward

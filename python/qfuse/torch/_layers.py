@@ -25,7 +25,7 @@ class QuantizedLayer(nn.Module):
         weight_type, parts = on_torch(weight)
         if len(weight_type.shape) != self._dimensions:
             raise _core.Error(
-                f"{type(self).__name__} takes {self._dimensions} dimensions, not {weight_type.shape}"
+                f"this layer's weight needs {self._dimensions} dimensions, not {weight_type.shape}"
             )
         self._type = weight_type.to_json()
         self.out_features, self.in_features = weight_type.shape[-2:]
@@ -45,7 +45,9 @@ class QuantizedLayer(nn.Module):
         """A read-only stand-in for the floats."""
         if torch.compiler.is_compiling():
             return self.dequantize()
-        return WeightView.over(self.dequantize, self.weight_type.shape, self.dtype, self.packed.device)
+        return WeightView.over(
+            self.dequantize, self.weight_type.shape, self.dtype, self.packed.device
+        )
 
     @weight.setter
     def weight(self, weight: Tensor) -> None:
@@ -57,7 +59,9 @@ class QuantizedLayer(nn.Module):
         return _ops.dequantize(self._buffers.values(), self._type, dtype or self.dtype)
 
     def host_weight(self) -> _core.Weight:
-        return _core.Weight(self.weight_type, {name: part.cpu() for name, part in self._buffers.items()})
+        return _core.Weight(
+            self.weight_type, {name: part.cpu() for name, part in self._buffers.items()}
+        )
 
     def slice(self: _Layer, axis: Literal["n", "k"], begin: int, end: int) -> _Layer:
         """The layer of these outputs (n) or inputs (k). Along k, the first slice has the bias."""
@@ -88,14 +92,20 @@ class QuantizedLayer(nn.Module):
                 self._buffers[name] = part.to(self._buffers[name].device)
         return self
 
-    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+    def _save_to_state_dict(
+        self, destination: dict[str, Any], prefix: str, keep_vars: bool
+    ) -> None:
         super()._save_to_state_dict(destination, prefix, keep_vars)
-        destination[prefix + _TYPE_KEY] = torch.tensor(list(self._type.encode()), dtype=torch.uint8, device="cpu")
+        destination[prefix + _TYPE_KEY] = torch.tensor(
+            list(self._type.encode()), dtype=torch.uint8, device="cpu"
+        )
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
         # NF4 and FP4, for one, have parts of the same shapes.
         if prefix + _TYPE_KEY in state:
-            saved = _core.WeightType.from_json(bytes(state.pop(prefix + _TYPE_KEY).tolist()).decode())
+            saved = _core.WeightType.from_json(
+                bytes(state.pop(prefix + _TYPE_KEY).tolist()).decode()
+            )
             if saved != self.weight_type:
                 raise _core.Error(f"'{prefix}weight' was saved as {saved}, but is {self._type}")
         super()._load_from_state_dict(state, prefix, *rest)
@@ -111,8 +121,11 @@ class Linear(QuantizedLayer, nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         # self.bias alone would take a tenth of the call.
-        parameters = self._parameters
-        return self._multiply(x, parameters["bias"] if "bias" in parameters else self.bias, None)
+        try:
+            bias = self._parameters["bias"]
+        except KeyError:  # FSDP and parametrizations move it
+            bias = self.bias
+        return self._multiply(x, bias, None)
 
     def reset_parameters(self) -> None:
         """A quantized weight stays as it is."""

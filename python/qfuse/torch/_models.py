@@ -66,7 +66,9 @@ def _choose(
     }
     shapes = {name: parameter.shape for name, parameter in model.named_parameters()}
     shapes |= {name: floats.shape for (_, name), floats in weights.items()}
-    reasons = _core.select_weights({k: v for k, v in shapes.items() if v}, format, include, exclude)
+    reasons = _core._select_weights(
+        {k: v for k, v in shapes.items() if v}, format, include, exclude
+    )
     left = {path for path, name in weights if reasons[name]}
     # A copy of a tied weight would take more memory, not less.
     left |= {p for (p, _), floats in weights.items() if owners[id(floats)] > 1 and not include}
@@ -92,8 +94,8 @@ def convert(
 ) -> _Model:
     """Quantizes the linear layers and experts, but no embedding, router or output head.
 
-    With `device`, each goes there first, and the rest of the model afterwards. If the model has 4-bit
-    layers of bitsandbytes, it takes over just those, in the format that they have.
+    With `device`, each goes there first, and the rest of the model afterwards. If the model has
+    4-bit layers of bitsandbytes, it takes over just those, in the format that they have.
     """
     foreign = [path for path, module in model.named_modules() if _bitsandbytes.is_4bit(module)]
     if foreign:
@@ -117,7 +119,9 @@ def load_checkpoint(model: _Model, path: str | os.PathLike[str]) -> _Model:
     places: dict[str, list[str]] = {}
     for place, module in model.named_modules():
         for name, floats in _weights_of(module).items():
-            key = next((k for k in (f"{place}.{name}", f"{place}.{name}.weight") if k in types), None)
+            key = next(
+                (k for k in (f"{place}.{name}", f"{place}.{name}.weight") if k in types), None
+            )
             if key is None:
                 continue
             if (shape := types.pop(key).shape) != list(floats.shape):

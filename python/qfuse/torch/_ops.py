@@ -4,6 +4,7 @@ A weight is its parts, and its type as JSON. Floats [E, N, K] are one part and a
 """
 
 import functools
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,6 +13,9 @@ from torch import Tensor
 
 from .. import _core
 from ._weights import dense
+
+# What Inductor's own code allocates with. It takes a third of new_empty's time.
+_empty_on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda
 
 _library = torch.library.Library("qfuse", "DEF")
 _library.define(
@@ -58,6 +62,19 @@ def _dequantize(weight_type: str, dtype: torch.dtype) -> _core.Function:
     return _core.Function(fusion)
 
 
+@functools.lru_cache(4096)
+def _prepared(
+    weight_type: str | tuple[int, ...],
+    dtype: torch.dtype,
+    bias_dtype: torch.dtype | None,
+    x_shape: torch.Size,
+) -> tuple[_core.Function, tuple[int, ...], tuple[int, ...]]:
+    """The function, and the shape and strides of y."""
+    function, n = _matmul(weight_type, dtype, bias_dtype)
+    shape = (*x_shape[:-1], n)
+    return function, shape, tuple(math.prod(shape[i + 1 :]) for i in range(len(shape)))
+
+
 def _launch(
     x: Tensor,
     parts: Iterable[Tensor],
@@ -65,8 +82,14 @@ def _launch(
     ends: Tensor | None,
     weight_type: str | tuple[int, ...],
 ) -> Tensor:
-    function, n = _matmul(weight_type, x.dtype, None if bias is None else bias.dtype)
-    y = x.new_empty(*x.shape[:-1], n)
+    dtype = x.dtype
+    function, shape, strides = _prepared(
+        weight_type, dtype, None if bias is None else bias.dtype, x.shape
+    )
+    if x.is_cuda and x.get_device() == torch._C._cuda_getDevice():
+        y = _empty_on_current_gpu(shape, strides, dtype)
+    else:
+        y = x.new_empty(shape)
     if bias is not None:
         parts = (*parts, dense(bias))
     if ends is not None:
@@ -119,7 +142,9 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
         else:
             # Rows after the last end get the expert E, which is dropped.
             experts = torch.bucketize(torch.arange(len(rows), device=ends.device), ends, right=True)
-            grad_bias = rows.new_zeros(len(ends) + 1, rows.shape[1]).index_add(0, experts, rows)[:-1]
+            grad_bias = rows.new_zeros(len(ends) + 1, rows.shape[1]).index_add(0, experts, rows)[
+                :-1
+            ]
     return grad_x, [None] * len(parts), grad_bias, None, None
 
 
@@ -141,7 +166,10 @@ def matmul(
     if (
         torch.compiler.is_compiling()
         or type(x) is not Tensor
-        or ((x.requires_grad or (bias is not None and bias.requires_grad)) and torch.is_grad_enabled())
+        or (
+            (x.requires_grad or (bias is not None and bias.requires_grad))
+            and torch.is_grad_enabled()
+        )
         or x.is_meta
         or torch._C._len_torch_dispatch_stack()
         or torch._C._is_tracing()

@@ -32,7 +32,9 @@ class WeightView(torch.Tensor):
         cls, op: Any, types: Any, args: tuple[Any, ...] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         arguments = op._schema.arguments
-        given = dict(zip((argument.name for argument in arguments), args, strict=False)) | (kwargs or {})
+        given = dict(zip((argument.name for argument in arguments), args, strict=False)) | (
+            kwargs or {}
+        )
         for argument in arguments:
             written = argument.alias_info is not None and argument.alias_info.is_write
             if written and isinstance(given.get(argument.name), cls):

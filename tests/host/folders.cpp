@@ -1,0 +1,209 @@
+// `qfuse quantize` and `qfuse dequantize` of model folders.
+#include <cmath>
+
+#include "io/config_file.hpp"
+#include "support/shell.hpp"
+
+TEST_SUITE_BEGIN("folders");
+
+namespace qfuse::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Folders : Shell {
+  Folders() {
+    fs::create_directory(in = folder.path() / "in $(x)");
+    out = folder.path() / "out";
+  }
+
+  void add(const std::string& name, const Extents& shape) {
+    model[name] = random_tensor(DType::BF16, shape, model.size() + 1);
+  }
+
+  void save(std::string_view config = "{}") const {
+    save_safetensors(fs::path(in) / "model.safetensors", model);
+    write_file(fs::path(in) / "config.json", config);
+  }
+
+  // Tensors take turns between two shards.
+  void save_sharded() const {
+    std::array<HostTensors, 2> shards;
+    Json index;
+    int turn = 0;
+    for (const auto& [name, tensor] : model) {
+      index["weight_map"][name] = fmt::format("part-{}.safetensors", turn);
+      shards.at(std::exchange(turn, 1 - turn))[name] = tensor;
+    }
+    for (const int i : {0, 1})
+      save_safetensors(fmt::format("{}/part-{}.safetensors", in, i), shards.at(i));
+    io::write_config(fs::path(in) / io::kIndexFile, index);
+  }
+
+  Checkpoint quantized(Words flags) {
+    fs::remove_all(out);
+    flags.insert(flags.begin(), {"quantize", in, "-o", out, "--format"});
+    succeed(flags);
+    return Checkpoint(out);
+  }
+
+  Json settings() const {
+    return io::read_config(fs::path(out) / "config.json")["quantization_config"];
+  }
+
+  // Dequantizes the output, and compares it with the model.
+  void check_round_trip(double bound) {
+    const TemporaryFolder back;
+    succeed({"dequantize", out, "-o", back.path()});
+    const Checkpoint restored(back.path());
+    CHECK_EQ(restored.tensors().size(), model.size());
+    for (const auto& [name, tensor] : model)
+      CHECK_LE(relative_rms_error(restored.tensor(name), tensor), bound);
+  }
+
+  HostTensors model;
+};
+
+TEST_CASE_FIXTURE(Folders, "a sharded folder keeps its shards, files and settings") {
+  for (const char* const name :
+       {"model.embed_tokens", "lm_head", "l.0.mlp.gate", "l.0.mlp.gate_proj", "l.1.up_proj"}) {
+    add(fmt::format("{}.weight", name), {24, 128});
+  }
+  add("l.0.norm.weight", {128});
+  save_sharded();
+  const fs::path source = in;
+  write_file(source / "config.json",
+             "\xEF\xBB\xBF{\"limit\": [-Infinity, NaN],\r\n\"a\": \"\\\" NaN\"}");
+  write_file(folder.path() / "blob", "tokens");
+  fs::create_symlink("../blob", source / "tokenizer.json");
+  write_file(source / "pytorch_model.bin", "stale");
+
+  const Checkpoint result = quantized({"nf4", "--nested"});
+  CHECK_EQ(result.weights().size(), 2);
+  CHECK_SAME(result.tensor("lm_head.weight"), model["lm_head.weight"]);
+  CHECK(has(printed, "pytorch_model.bin"));
+  CHECK(has(printed, "size: 30976 bytes -> "));
+  const fs::path target = out;
+  CHECK_EQ(std::distance(fs::directory_iterator(target), {}), 5);
+  CHECK_EQ(read_file(target / "tokenizer.json"), "tokens");
+  CHECK_FALSE(is_symlink(target / "tokenizer.json"));
+  const std::string config = read_file(target / "config.json");
+  CHECK(has(config, " -Infinity,\n    NaN\n"));
+  CHECK(has(config, R"("\" NaN")"));
+  CHECK_EQ(settings()["bnb_4bit_use_double_quant"], true);
+  CHECK_EQ(settings()["llm_int8_skip_modules"],
+           Json({"l.0.mlp.gate$", "lm_head", "model.embed_tokens"}));
+  check_round_trip(0.15);
+
+  CHECK_EQ(quantized({"int4", "--include", "lm_head", "--exclude", "l.1,gate*"}).weights().size(),
+           1);
+  CHECK_EQ(settings()["ignore"],
+           Json({"l.0.mlp.gate", "l.0.mlp.gate_proj", "l.1.up_proj", "model.embed_tokens"}));
+}
+
+TEST_CASE_FIXTURE(Folders, "the errors that are reported are the real ones, and progress adds up") {
+  add("small.weight", {8, 64});
+  add("large.weight", {1024, 1024});
+  save();
+  std::pair<std::uint64_t, std::uint64_t> last;
+  ConvertOptions options{.device = "cpu"};
+  options.progress = [&](std::uint64_t done, std::uint64_t total) { last = {done, total}; };
+  const ConvertReport report = quantize_checkpoint(in, out, qint2(32), options);
+  CHECK_EQ(last, std::pair(report.input_bytes, report.input_bytes));
+  REQUIRE_EQ(report.errors.size(), 2);
+  CHECK_GE(report.errors[0].second, report.errors[1].second);
+  for (const auto& [name, error] : report.errors) {
+    const double real =
+        relative_rms_error(dequantize(Checkpoint(out).weight(name), DType::F32), model[name]);
+    CHECK_LE(std::abs(error / real - 1), name == "small.weight" ? 1e-9 : 0.02);
+  }
+}
+
+TEST_CASE_FIXTURE(Folders, "stacked experts become [E, N, K], however they were stored") {
+  add("a.experts.gate_up_proj", {3, 128, 192});
+  add("a.experts.down_proj", {3, 192, 64});
+  add("b.experts.gate_up_proj", {3, 192, 128});
+  add("b.experts.down_proj", {3, 64, 192});
+  add("b.experts.down_proj_bias", {3, 192});
+  add("c.experts.up_proj", {3, 192, 128});
+  add("conv1d.weight", {64, 1, 64});
+  save(R"({"text_config": {"hidden_size": 192}})");
+  for (const char* const format : {"nf4", "nvfp4", "mxfp8", "int4"}) {
+    const auto weights = quantized({format}).weights();
+    CHECK_EQ(weights.size(), 5);
+    for (const auto& [name, type] : weights) {
+      CHECK_EQ(type.shape, has(name, "down") ? Extents{3, 192, 64} : Extents{3, 128, 192});
+    }
+    check_round_trip(0.15);
+  }
+  CHECK_EQ(settings()["config_groups"]["group_0"]["weights"]["group_size"], 64);
+}
+
+TEST_CASE_FIXTURE(Folders, "layers that engines join share NVFP4's global scale") {
+  for (const auto& [name, value] : {std::pair("q", 1.0F), {"k", 4.0F}, {"v", 2.0F}, {"o", 1.0F}}) {
+    model[fmt::format("{}_proj.weight", name)] = filled(DType::BF16, {2, 16}, value);
+  }
+  save();
+  const Checkpoint result = quantized({"nvfp4"});
+  for (const auto& item : model) {
+    CHECK_EQ(result.weight(item.first).parts.at("global_scale").to_floats()[0],
+             item.first[0] == 'o' ? 2688 : 672);
+  }
+}
+
+TEST_CASE_FIXTURE(Folders, "GPT-2's layers are transposed for bitsandbytes, and else refused") {
+  add("h.0.attn.c_attn.weight", {64, 192});
+  add("h.0.mlp.c_proj.weight", {256, 64});
+  save();
+  CHECK_EQ(quantized({"nf4"}).weights().at("h.0.mlp.c_proj.weight").shape, Extents{64, 256});
+  check_round_trip(0.15);
+  fs::remove_all(out);
+  check_refusal({"quantize", in, "--format", "int4"}, 1, "'h.0.attn.c_attn.weight' is a Conv1D");
+
+  model.erase("h.0.attn.c_attn.weight");
+  save(R"({"model_type": "gpt_neo"})");
+  CHECK_EQ(quantized({"int4"}).weights().at("h.0.mlp.c_proj.weight").shape, Extents{256, 64});
+  fs::remove_all(out);
+  add("h.0.mlp.c_proj.bias", {64});
+  save();
+  check_refusal({"quantize", in, "--format", "nf4"}, 1,
+                "'h.0.mlp.c_proj.weight' is [256, 64] with a bias");
+}
+
+TEST_CASE_FIXTURE(Folders, "a refusal leaves nothing behind, and takes nothing away") {
+  const Words nf4{"quantize", in, "--format", "nf4"};
+  check_refusal(nf4, 1, "no .safetensors file");
+  add("a.weight", {4, 64});
+  save("{");
+  check_refusal(nf4, 1, "config.json");
+  save(R"({"quantization_config": {"quant_method": "fp8"}})");
+  check_refusal(nf4, 1, "already quantized");
+  check_refusal({"dequantize", in}, 1, "'fp8'");
+  save();
+  check_refusal({"dequantize", in}, 1, "no quantized weight");
+  check_refusal({"quantize", in, "--format", "nf4", "--exclude", "b"}, 1, "'b' matches no tensor");
+  check_refusal({"quantize", in, "--format", "nf4", "--exclude", "a"}, 1, "no weight to quantize");
+  for (const std::string& taken : {in, folder.path().string()}) {
+    CHECK_EQ(run({"quantize", in, "--format", "nf4", "-o", taken}), 1);
+    CHECK_SAME(load_safetensors(in + "/model.safetensors"), model);
+  }
+
+  model["b.weight"] = floats(DType::F16, {4, 64}, {1, -INFINITY});
+  save();
+  for (const char* const format : {"nf4", "nvfp4", "mxfp4", "int2"}) {
+    check_refusal({"quantize", in, "--format", format}, 1, "'b.weight': it holds NaN or Inf");
+  }
+  for (const auto& [shard, cause] : {std::pair("../x.safetensors", "in the folder itself"),
+                                     {"gone.safetensors", "gone.safetensors"},
+                                     {"model.safetensors", "no shard has it"}}) {
+    io::write_config(fs::path(in) / io::kIndexFile, {{"weight_map", {{"c", shard}}}});
+    check_refusal(nf4, 1, cause);
+  }
+  for (const fs::path& entry : fs::directory_iterator(folder.path()))
+    CHECK_NE(entry.extension(), ".partial");
+}
+
+}  // namespace
+}  // namespace qfuse::test
+
+TEST_SUITE_END;
