@@ -50,7 +50,8 @@ enum class Axis { N, K };
 /// statistics become plain ones, and blocks shrink as far as the cut needs and the format allows.
 Weight slice(const Weight& weight, Axis axis, std::int64_t begin, std::int64_t end);
 
-/// Joins matrices of one type into [E, N, K], for grouped_matmul.
-Weight stack(std::span<const Weight> experts);
+/// Joins matrices of one type into [E, N, K], for grouped_matmul. Each `per_expert` of them, such
+/// as a gate and its up, are first joined along N; those must have the same global scale.
+Weight stack(std::span<const Weight> matrices, int per_expert = 1);
 
 }  // namespace qfuse

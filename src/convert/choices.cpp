@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "convert/experts.hpp"
 #include "convert/orientation.hpp"
 #include "convert/selection.hpp"
 #include "formats/formats.hpp"
@@ -66,6 +67,23 @@ void keep_those_that_fit(Format format, Choices& choices) {
   }
 }
 
+void plan_experts(const io::ModelFiles& model, Choices& choices) {
+  bool has_experts = false;
+  for (auto& [name, chosen] : choices.weights) {
+    const Extents& shape = chosen.type.shape;
+    has_experts |= shape.size() == 3 || name.find("experts.") != std::string::npos;
+    if (shape.size() != 3 || info(chosen.type.format).family == Family::Absmax) continue;
+    if (model.is_folder() && can_unstack(model, name) && shape[1] % 2 == 0) {
+      chosen.layers = layers_of_stack(name, shape[0]);
+    }
+  }
+  if (has_experts) {
+    choices.notes.emplace_back(
+        "transformers loads most quantized experts wrongly or not at all; use "
+        "qfuse.torch.load_checkpoint, or --exclude experts");
+  }
+}
+
 }  // namespace
 
 Choices choose_weights(const io::ModelFiles& model, Format format, const ConvertOptions& options) {
@@ -101,11 +119,7 @@ Choices choose_weights(const io::ModelFiles& model, Format format, const Convert
                                         fitted.block, format.block));
   }
   keep_those_that_fit(fitted, choices);
-  const auto is_stack = [](const auto& item) { return item.second.type.shape.size() == 3; };
-  if (std::ranges::any_of(choices.weights, is_stack)) {
-    choices.notes.emplace_back(
-        "stacked experts stay stacked, which transformers loads only as floats");
-  }
+  plan_experts(model, choices);
   return choices;
 }
 

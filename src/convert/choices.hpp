@@ -9,7 +9,10 @@ namespace qfuse::convert {
 
 struct Chosen {
   WeightType type;
-  bool transposed;  // the floats are [..., K, N]
+  bool transposed;                    // the floats are [..., K, N]
+  std::vector<std::string> layers{};  // if a stack is written as these matrices
+
+  bool stays_stacked() const { return type.shape.size() == 3 && layers.empty(); }
 };
 
 struct Choices {

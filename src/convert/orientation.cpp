@@ -62,11 +62,6 @@ bool Orientation::is_transposed_stack(const std::string& name) const {
   return shape[1] == hidden && shape[2] != hidden;
 }
 
-bool is_named_as_experts(std::string_view name) {
-  const auto has = [&](const char* word) { return name.find(word) != std::string_view::npos; };
-  return (has("expert") || has("moe") || has("put_linear.weight")) && !name.ends_with("bias");
-}
-
 std::optional<std::int64_t> config_size(const io::ModelFiles& model, const char* key) {
   const Json& config = model.config();
   for (const Json* const part :

@@ -22,9 +22,6 @@ class Orientation {
   bool has_conv1d_;
 };
 
-// Whether a tensor [E, ., .] has the name of a layer of experts.
-bool is_named_as_experts(std::string_view name);
-
 // A size in config.json, or in its part for the text model.
 std::optional<std::int64_t> config_size(const io::ModelFiles& model, const char* key);
 

@@ -90,6 +90,14 @@ Weight quantize_weight(const Backend& backend, const WeightType& type, const Hos
   return {type, std::move(parts)};
 }
 
+WeightType written_type(const Chosen& chosen) {
+  if (chosen.layers.empty()) return chosen.type;
+  const Extents& shape = chosen.type.shape;
+  return {chosen.type.format,
+          {shape[0] * shape[1] / std::ssize(chosen.layers), shape[2]},
+          chosen.type.dtype};
+}
+
 class Quantizer {
  public:
   Quantizer(const io::ModelFiles& model, const Choices& choices)
@@ -104,8 +112,13 @@ class Quantizer {
         {name, {name}, memory, [&](const Backend& backend, io::SafetensorsWriter& file) {
            error = run(name, chosen, backend, file);
          }});
-    layout.declare(name, chosen.type, shard.contents);
-    if (!layout.records_dtype) shard.metadata[io::dtype_note(name)] = name_of(chosen.type.dtype);
+    for (const std::string& layer : chosen.layers.empty() ? std::vector{name} : chosen.layers) {
+      layout.declare(layer, written_type(chosen), shard.contents);
+      if (!layout.records_dtype) shard.metadata[io::dtype_note(layer)] = name_of(chosen.type.dtype);
+    }
+    if (!chosen.layers.empty()) {
+      shard.metadata[io::unstacked_note(name)] = fmt::to_string(chosen.type.shape[0]);
+    }
     if (chosen.transposed) shard.metadata[io::transposed_note(name)] = "true";
   }
 
@@ -128,7 +141,11 @@ class Quantizer {
     const double error = sampled_error(weight, floats);
     floats = {};
     model_.release(name);
-    io::layout_of(chosen.type.format).write(name, weight, file);
+    const io::WrittenLayout& layout = io::layout_of(chosen.type.format);
+    if (chosen.layers.empty()) layout.write(name, weight, file);
+    for (std::size_t i = 0; i < chosen.layers.size(); ++i) {
+      layout.write(chosen.layers[i], unstacked(weight, i, written_type(chosen)), file);
+    }
     return error;
   }
 
@@ -140,7 +157,10 @@ class Quantizer {
 Json settings_for(const io::ModelFiles& model, const Choices& choices) {
   if (!model.is_folder()) return {};
   if (choices.weights.empty()) fail("'{}' has no weight to quantize", model.path().string());
-  const WeightType& type = choices.weights.begin()->second.type;
+  const auto stack = std::ranges::find_if(
+      choices.weights, [](const auto& item) { return item.second.stays_stacked(); });
+  const WeightType type =
+      written_type((stack != choices.weights.end() ? stack : choices.weights.begin())->second);
   return io::layout_of(type.format).settings(type, layers_left(model, choices));
 }
 

@@ -41,7 +41,7 @@ Inventory own_layouts_in(const ModelFiles& model);
 struct WrittenLayout {
   void (*declare)(const std::string& name, const WeightType&, SafetensorsWriter::Contents&);
   void (*write)(const std::string& name, const Weight&, SafetensorsWriter&);
-  // For config.json. `left` names the layers that stay in floats.
+  // For config.json. The type is that of a stack if there is one. `left` names the float layers.
   Json (*settings)(const WeightType&, const std::vector<std::string>& left);
   bool records_dtype;
 };
@@ -53,6 +53,7 @@ const WrittenLayout& layout_of(Format format);
 
 // Keys in a file's metadata, for what a layout does not record.
 inline std::string dtype_note(const std::string& name) { return "qfuse.dtype." + name; }
+inline std::string unstacked_note(const std::string& name) { return "qfuse.experts." + name; }
 inline std::string transposed_note(const std::string& name) { return "qfuse.transposed." + name; }
 
 }  // namespace qfuse::io

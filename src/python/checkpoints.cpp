@@ -84,8 +84,11 @@ void bind_weights(nb::module_& module) {
           },
           "axis"_a, "begin"_a, "end"_a, WithoutGil());
   module.def(
-      "stack", [](const std::vector<Weight>& experts) { return stack(experts); }, "experts"_a,
-      WithoutGil());
+      "stack",
+      [](const std::vector<Weight>& matrices, int per_expert) {
+        return stack(matrices, per_expert);
+      },
+      "matrices"_a, "per_expert"_a = 1, WithoutGil());
   module.def("_select_weights", select_weights, "shapes"_a, "format"_a, "include"_a, "exclude"_a);
 }
 

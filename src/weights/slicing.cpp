@@ -38,16 +38,20 @@ int block_for(const WeightType& type, const Runs& runs, Axis axis) {
 }
 
 HostTensor plain_scales(const Weight& weight) {
-  if (!weight.type.format.nested) return weight.parts.at("scales");
+  const HostTensor& stored = weight.parts.at("scales");
+  if (!weight.type.format.nested) {
+    return HostTensor::borrowing(stored.dtype(), stored.shape(), stored.bytes());
+  }
   const std::vector<float> scales = reference::unnested(bytes_of_parts(weight));
   return HostTensor::from_floats(DType::F32, {std::ssize(scales)}, scales);
 }
 
-Weight copy_runs(const Weight& weight, const Runs& runs, const WeightType& type) {
+HostTensors copy_runs(const Weight& weight, const Runs& runs, const WeightType& type) {
   HostTensors parts;
   const auto add = [&](Part part) {
-    const HostTensor zeros(dtype_of(type.format, part), shape_of(type, part));
-    return parts.emplace(name_of(part), zeros).first->second.bytes().data();
+    HostTensor& tensor = parts[std::string(name_of(part))];
+    tensor = HostTensor(dtype_of(type.format, part), shape_of(type, part));
+    return tensor.bytes().data();
   };
   const int per_byte = 8 / info(type.format).bits;
   const std::span<const std::byte> packed = weight.parts.at("packed").bytes();
@@ -72,7 +76,7 @@ Weight copy_runs(const Weight& weight, const Runs& runs, const WeightType& type)
   for (const char* const name : {kGlobalScale, kColumnOrder, kColumnPlaces}) {
     if (weight.parts.contains(name)) parts.emplace(name, weight.parts.at(name));
   }
-  return {type, std::move(parts)};
+  return parts;
 }
 
 }  // namespace
@@ -93,33 +97,49 @@ Weight slice(const Weight& weight, Axis axis, std::int64_t begin, std::int64_t e
   size = end - begin;
   type.format.block = block_for(weight.type, runs, axis);
   type.format.nested = false;
-  return copy_runs(weight, runs, type);
+  return {type, copy_runs(weight, runs, type)};
 }
 
-Weight stack(std::span<const Weight> experts) {
-  if (experts.empty()) fail("a stack needs at least one weight");
-  const WeightType& first = experts[0].type;
+Weight stack(std::span<const Weight> matrices, int per_expert) {
+  if (matrices.empty() || per_expert < 1 || matrices.size() % per_expert != 0) {
+    fail("{} matrices do not make experts of {} each", matrices.size(), per_expert);
+  }
+  const WeightType& first = matrices[0].type;
   if (first.shape.size() != 2 || first.reordered) {
     fail("only matrices [N, K] without reordered columns can be stacked");
   }
   WeightType type;
   std::map<std::string, std::vector<std::byte>> joined;
-  for (const Weight& expert : experts) {
-    if (expert.type != first) {
-      fail("cannot stack {} on {}", expert.type.to_json(), first.to_json());
+  for (std::size_t i = 0; i < matrices.size(); ++i) {
+    if (matrices[i].type != first) {
+      fail("cannot stack {} on {}", matrices[i].type.to_json(), first.to_json());
     }
     // A slice of everything ends with a whole block, and has plain statistics.
-    const Weight plain = slice(expert, Axis::N, 0, first.shape[0]);
+    const Weight plain = slice(matrices[i], Axis::N, 0, first.shape[0]);
     type = plain.type;
     for (const auto& [name, part] : plain.parts) {
-      joined[name].insert(joined[name].end(), part.bytes().begin(), part.bytes().end());
+      if (name != kGlobalScale || i % per_expert == 0) {
+        joined[name].insert(joined[name].end(), part.bytes().begin(), part.bytes().end());
+      } else if (part != matrices[i - 1].parts.at(name)) {
+        fail("the matrices of expert {} have different global scales", i / per_expert);
+      }
     }
   }
-  type.shape.insert(type.shape.begin(), std::ssize(experts));
+  type.shape = {std::ssize(matrices) / per_expert, per_expert * first.shape[0], first.shape[1]};
   HostTensors parts;
   for (const TensorSpec& part : type.parts()) {
     parts.emplace(part.name,
                   HostTensor(part.dtype, part.shape, joined.extract(part.name).mapped()));
+  }
+  return {type, std::move(parts)};
+}
+
+Weight unstacked(const Weight& stack, std::int64_t matrix, const WeightType& type) {
+  const std::int64_t elements = element_count(type.shape);
+  HostTensors parts = copy_runs(stack, {1, matrix * elements, elements, 0}, type);
+  if (parts.contains(kGlobalScale)) {
+    const std::int64_t expert = matrix * type.shape[0] / stack.type.shape[1];
+    parts[kGlobalScale] = global_scales(type, parts[kGlobalScale].to_floats()[expert]);
   }
   return {type, std::move(parts)};
 }

@@ -17,6 +17,9 @@ std::int64_t matrix_count(const WeightType& type);
 // For a weight whose matrices share one global scale.
 HostTensor global_scales(const WeightType& type, float scale);
 
+// The inverse of stack, for one of its matrices. Blocks must stay within rows.
+Weight unstacked(const Weight& stack, std::int64_t matrix, const WeightType& type);
+
 // The parts -> "output"
 Fusion dequantizing_fusion(const WeightType& type, DType dtype);
 

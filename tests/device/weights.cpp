@@ -46,6 +46,10 @@ TEST_CASE("a slice or a stack has exactly the values that it had") {
     std::vector<float> expected = cut(experts[0], Axis::N, 0, 9);
     std::ranges::copy(cut(experts[1], Axis::N, 0, 9), std::back_inserter(expected));
     CHECK_EQ(cut(both, Axis::N, 0, 9), expected);
+    const Weight twice = stack(std::vector(2, experts[0]), 2);
+    CHECK_EQ(twice.type.shape, Extents{1, 18, 384});
+    CHECK_EQ(cut(twice, Axis::N, 9, 18), cut(experts[0], Axis::N, 0, 9));
+    if (format == nvfp4()) CHECK_REFUSED(stack(experts, 2), "different global scales");
     for (const Weight& weight : {experts[0], both}) {
       for (const auto& [axis, begin, end] :
            {std::tuple(Axis::N, 2, 7), {Axis::K, 128, 384}, {Axis::K, 96, 192}}) {

@@ -119,7 +119,7 @@ TEST_CASE_FIXTURE(Folders, "the errors that are reported are the real ones, and 
   }
 }
 
-TEST_CASE_FIXTURE(Folders, "stacked experts become [E, N, K], however they were stored") {
+TEST_CASE_FIXTURE(Folders, "stacked experts are quantized along K, however they were stored") {
   add("a.experts.gate_up_proj", {3, 128, 192});
   add("a.experts.down_proj", {3, 192, 64});
   add("b.experts.gate_up_proj", {3, 192, 128});
@@ -128,15 +128,21 @@ TEST_CASE_FIXTURE(Folders, "stacked experts become [E, N, K], however they were 
   add("c.experts.up_proj", {3, 192, 128});
   add("conv1d.weight", {64, 1, 64});
   save(R"({"text_config": {"hidden_size": 192}})");
-  for (const char* const format : {"nf4", "nvfp4", "mxfp8", "int4"}) {
-    const auto weights = quantized({format}).weights();
-    CHECK_EQ(weights.size(), 5);
-    for (const auto& [name, type] : weights) {
-      CHECK_EQ(type.shape, has(name, "down") ? Extents{3, 192, 64} : Extents{3, 128, 192});
-    }
+  const auto shape_of = [](const std::string& name) {
+    return has(name, "down") ? Extents{192, 64} : Extents{has(name, "c.experts") ? 128 : 64, 192};
+  };
+  CHECK_EQ(quantized({"nf4"}).weights().at("b.experts.gate_up_proj").shape, Extents{3, 128, 192});
+  check_round_trip(0.15);
+  for (const char* const format : {"nvfp4", "mxfp8", "int4"}) {
+    auto weights = quantized({format}).weights();
+    CHECK_EQ(weights.extract("b.experts.down_proj").mapped().shape, Extents{3, 192, 64});
+    CHECK_EQ(weights.size(), 3 * (3 + 2 + 1));
+    CHECK(weights.contains("a.experts.2.up_proj.weight"));
+    for (const auto& [name, type] : weights) CHECK_EQ(type.shape, shape_of(name));
     check_round_trip(0.15);
   }
   CHECK_EQ(settings()["config_groups"]["group_0"]["weights"]["group_size"], 64);
+  CHECK_EQ(settings()["format"], "pack-quantized-with-qfuse-stacks");
 }
 
 TEST_CASE_FIXTURE(Folders, "layers that engines join share NVFP4's global scale") {

@@ -18,6 +18,7 @@ from support import FORMATS, error, logits, tiny_model
 BOUND = 0.02  # two layers of bf16 activations
 EXPERTS = {
     "qwen3_moe": {"num_experts": 4, "num_experts_per_tok": 4, "moe_intermediate_size": 64},
+    "mixtral": {"num_local_experts": 4, "num_experts_per_tok": 4},
     "gpt_oss": {"num_local_experts": 4, "num_experts_per_tok": 4, "head_dim": 32},
 }
 
@@ -67,13 +68,14 @@ def test_gpt2s_transposed_layers(tmp_path):
         )
 
 
+@pytest.mark.parametrize("stacked", [False, True])
 @pytest.mark.parametrize("family", EXPERTS)
-def test_experts_are_converted_saved_and_loaded(device, family, tmp_path):
+def test_experts_are_converted_saved_and_loaded(device, family, stacked, tmp_path):
     model = tiny_model(family, **EXPERTS[family])
     for name, parameter in model.named_parameters():
         if "experts" in name:
             torch.nn.init.normal_(parameter, std=0.1)
-    model.save_pretrained(tmp_path / "in", save_original_format=False)
+    model.save_pretrained(tmp_path / "in", save_original_format=not stacked)
     qt.convert(model, "nvfp4" if family == "gpt_oss" else "nf4", device=device)
     assert (count(model), count(model, qt.GroupedLinear)) == (8, 4)
     assert error(logits(model), logits(qt.dequantize_model(copy.deepcopy(model)))) < BOUND
@@ -84,6 +86,22 @@ def test_experts_are_converted_saved_and_loaded(device, family, tmp_path):
         AutoModelForCausalLM.from_pretrained(tmp_path / "in"), "mxfp4", device=device
     )
     assert error(logits(loaded), logits(converted)) < BOUND
+
+
+def test_transformers_loads_a_stack_as_layers_or_refuses_it(tmp_path):
+    pytest.importorskip("compressed_tensors")
+    for family in ("qwen3_moe", "gpt_oss"):
+        tiny_model(family, **EXPERTS[family]).save_pretrained(
+            tmp_path / family, save_original_format=False
+        )
+        qfuse.quantize_checkpoint(
+            tmp_path / family, tmp_path / f"{family} out", qfuse.Format("int4", 64, symmetric=True)
+        )
+    qfuse.dequantize_checkpoint(tmp_path / "qwen3_moe out", tmp_path / "back")
+    found = [AutoModelForCausalLM.from_pretrained(tmp_path / f) for f in ("qwen3_moe out", "back")]
+    assert error(*map(logits, found)) < 1e-3
+    with pytest.raises(ValueError, match="qfuse-stacks"):
+        AutoModelForCausalLM.from_pretrained(tmp_path / "gpt_oss out")
 
 
 @pytest.mark.parametrize("nested", [False, True])

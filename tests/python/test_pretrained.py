@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import peft
 import pytest
@@ -15,17 +16,7 @@ from support import ROOT
 
 pytestmark = pytest.mark.model
 
-TEXT = """A river begins as rain or melting snow on high ground. The water gathers in small
-streams, which join one another as they run downhill, and the river grows wider and slower on its
-way to the sea. Where the land is steep, it cuts a deep valley and carries stones and sand along
-with it. On the plain it drops what it has carried, and so the soil there is rich and good for
-farming. People have always settled beside rivers, because they need water to drink and to grow
-their crops, and because a boat can move a heavy load more easily than a cart. Many of the oldest
-cities in the world stand at a place where a river could be crossed. Later, mills used the current
-to grind grain and to saw wood, and today large dams turn it into electricity. But a river can
-also be dangerous. After weeks of heavy rain it may rise over its banks and flood the houses and
-fields nearby. Engineers build walls to hold the water back, although it is often wiser to leave
-the river some room."""
+TEXT = Path("/usr/share/common-licenses/GPL-3")
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +26,8 @@ def folder():
 
 
 def tokens_in(folder):
-    return transformers.AutoTokenizer.from_pretrained(folder)(
-        " ".join(TEXT.split()), return_tensors="pt"
-    ).input_ids
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    return tokenizer(" ".join(TEXT.read_text().split()), return_tensors="pt").input_ids[:, :1024]
 
 
 def perplexity(model, tokens):

@@ -1,7 +1,8 @@
 """Quantized layers for PyTorch 2.11 and later."""
 
 from ._layers import GroupedLinear, Linear
-from ._models import convert, dequantize_model, load_checkpoint
+from ._loading import load_checkpoint
+from ._models import convert, dequantize_model
 from ._parallel import ParallelLinear
 from ._weights import TorchWeight, quantize
 

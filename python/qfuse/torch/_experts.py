@@ -1,6 +1,7 @@
 """The stacked experts of transformers 5, on grouped matmuls."""
 
 import functools
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -35,7 +36,7 @@ def _forward(
     return y.sum(1).to(hidden.dtype)
 
 
-def install(module: nn.Module, weights: list[_core.Weight] | list[TorchWeight]) -> None:
+def install(module: nn.Module, weights: Sequence[_core.Weight | TorchWeight]) -> None:
     for name, weight in zip(STACKS, weights, strict=True):
         delattr(module, name)
         setattr(module, name, GroupedLinear(weight))

@@ -112,6 +112,8 @@ Json settings(const WeightType& type, const std::vector<std::string>& left) {
     weights["scale_dtype"] = is_nvfp4 ? "torch.float8_e4m3fn" : "torch.uint8";
     if (is_nvfp4) weights["strategy"] = "tensor_group";
   }
+  // Under the usual name, transformers would give a stack random values, and only warn.
+  if (type.shape.size() == 3) name += "-with-qfuse-stacks";
   const Json group{{"targets", {"Linear"}}, {"format", name}, {"weights", weights}};
   return {{"quant_method", "compressed-tensors"},
           {"quantization_status", "compressed"},
