@@ -11,7 +11,7 @@ from multiprocessing.synchronize import Barrier, Lock
 
 import torch
 import transformers
-from layers import KINDS, converted
+from contenders import KINDS, converted
 
 PROMPT, STEPS, ROUNDS = 64, 25, 7
 LLAMA_3_8B = {

@@ -5,7 +5,7 @@ import statistics
 import time
 
 import torch
-from layers import KINDS, converted
+from contenders import KINDS, converted
 
 CALLS = 200  # few enough that the launch queue never fills
 

@@ -3,6 +3,6 @@
 from . import _core, _nvrtc
 from ._core import *  # noqa: F403
 
-__version__: str = _core.__version__
+__version__: str = _core.VERSION
 
 _nvrtc.use_installed_wheel()

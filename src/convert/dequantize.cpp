@@ -66,6 +66,7 @@ void restore(const Restored& tensor, const Backend& backend, io::SafetensorsWrit
   const std::size_t each = tensor.weights.size() / steps;
   for (std::size_t step = 0; step < steps; ++step) {
     std::vector<Weight> rows;
+    rows.reserve(each);
     for (std::size_t i = 0; i < each; ++i) rows.push_back(tensor.weights[step * each + i].read());
     const Weight weight = each > 1 ? stack(rows, each) : std::move(rows[0]);
     HostTensor floats =

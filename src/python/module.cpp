@@ -3,7 +3,7 @@
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace qfuse::python;
   nb::set_leak_warnings(false);  // frameworks keep their caches past the exit
-  module.attr("__version__") = QFUSE_VERSION;
+  module.attr("VERSION") = QFUSE_VERSION;
   nb::exception<qfuse::Error>(module, "Error", PyExc_RuntimeError);  // NOLINT(bugprone-*)
   bind_formats(module);
   bind_host_tensors(module);

@@ -50,6 +50,12 @@ def test_grouped_linear_has_the_right_output_and_gradients(device, format):
     check_against(make_layer(device, format, (3, 96, 256)), grouped, torch.randn(42, 256), ends)
 
 
+def test_grouped_linear_in_f16(device):
+    ends = torch.tensor([3, 3, 40], dtype=torch.int32, device=device)
+    layer = make_layer(device, "int4", (3, 96, 256), torch.float16)
+    check_against(layer, grouped, torch.randn(42, 256), ends)
+
+
 @pytest.mark.parametrize("name", ["gptqmodel_gptq", "hqq", "bitlinear", "modelopt", "autoawq"])
 def test_other_tools_weights_multiply(device, name):
     checkpoint = qfuse.Checkpoint(GOLDEN / name)
@@ -86,6 +92,11 @@ def test_compiles_as_one_graph(device):
     compiled = torch.compile(layer, **options)
     for rows in (3, 20, 50):
         check_against(layer, torch.nn.functional.linear, torch.randn(rows, 256), run=compiled)
+    plain = make_layer(device, bias=False)
+    x = torch.randn(3, 256, device=device, requires_grad=True)
+    with torch.autocast(device, torch.bfloat16):
+        outputs = [run(x) for run in (torch.compile(plain, **options), plain)]
+    assert error(*(torch.autograd.grad(y.sum(), x)[0] for y in outputs)) < BOUND
     experts = make_layer(device, "nvfp4", (3, 96, 256))
     ends = torch.tensor([3, 3, 40], dtype=torch.int32, device=device)
     check_against(

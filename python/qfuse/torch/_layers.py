@@ -56,7 +56,7 @@ class QuantizedLayer(nn.Module):
             self.weight.data = weight
 
     def dequantize(self, dtype: torch.dtype | None = None) -> Tensor:
-        return _ops.dequantize(self._buffers.values(), self._type, dtype or self.dtype)
+        return _ops.dequantize([*self._buffers.values()], self._type, dtype or self.dtype)
 
     def host_weight(self) -> _core.Weight:
         return _core.Weight(

@@ -13,7 +13,7 @@ from ._weights import from_host
 _UNUSED = ("input_scale", "input_global_scale", "k_scale", "v_scale", "inv_freq", "attn.bias")
 
 # The layers of one expert that make up its part of a stack.
-_EXPERT_LAYERS = {
+_EXPERT_LAYERS: dict[str, list[tuple[str, ...]]] = {
     "gate_up_proj": [("gate_proj", "up_proj"), ("w1", "w3")],
     "down_proj": [("down_proj",), ("w2",)],
 }

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from .. import _core
+from . import _gradients
 from ._weights import dense
 
 # What Inductor's own code allocates with. It takes a third of new_empty's time.
@@ -131,20 +132,9 @@ def _backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
     grad_x = grad_bias = None
     if ctx.needs_input_grad[0]:
         floats = dequantize(parts, ctx.weight_type, grad.dtype) if ctx.weight_type else parts[0]
-        if ends is None:
-            grad_x = grad @ floats
-        else:
-            grad_x = torch.ops.qfuse.matmul(grad, [floats.mT], None, ends, "")
-    if len(ctx.needs_input_grad) > 2 and ctx.needs_input_grad[2]:
-        rows = grad.reshape(-1, grad.shape[-1]).float()
-        if ends is None:
-            grad_bias = rows.sum(0)
-        else:
-            # Rows after the last end get the expert E, which is dropped.
-            experts = torch.bucketize(torch.arange(len(rows), device=ends.device), ends, right=True)
-            grad_bias = rows.new_zeros(len(ends) + 1, rows.shape[1]).index_add(0, experts, rows)[
-                :-1
-            ]
+        grad_x = _gradients.of_input(grad, floats, ends)
+    if ctx.needs_input_grad[2]:
+        grad_bias = _gradients.of_bias(grad, ends)
     return grad_x, [None] * len(parts), grad_bias, None, None
 
 
@@ -155,24 +145,42 @@ torch.library.register_fake("qfuse::dequantize", _fake_dequantize, lib=_library)
 torch.library.register_autograd("qfuse::matmul", _backward, setup_context=_save, lib=_library)
 
 
-def dequantize(parts: Iterable[Tensor], weight_type: str, dtype: torch.dtype) -> Tensor:
-    return torch.ops.qfuse.dequantize(list(parts), weight_type, dtype)
+class _EagerMatmul(torch.autograd.Function):
+    """The operator and its gradient, without the dispatcher."""
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> Tensor:
+        y = _launch(*inputs)
+        _save(ctx, inputs, y)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Any, ...]:
+        grad_x, _, grad_bias, _, _ = _backward(ctx, grad)
+        return grad_x, None, grad_bias, None, None
+
+
+def _is_watched(tensor: Tensor) -> bool:
+    """If not, a call goes round the dispatcher, which takes longer than the launch."""
+    return (
+        torch.compiler.is_compiling()
+        or type(tensor) is not Tensor
+        or tensor.is_meta
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._is_tracing()
+    )
+
+
+def dequantize(parts: Sequence[Tensor], weight_type: str, dtype: torch.dtype) -> Tensor:
+    run = torch.ops.qfuse.dequantize if _is_watched(parts[0]) else _run_dequantize
+    return run(parts, weight_type, dtype)
 
 
 def matmul(
     x: Tensor, parts: Iterable[Tensor], bias: Tensor | None, ends: Tensor | None, weight_type: str
 ) -> Tensor:
-    """Goes round the dispatcher, which takes longer than the launch, unless something watches."""
-    if (
-        torch.compiler.is_compiling()
-        or type(x) is not Tensor
-        or (
-            (x.requires_grad or (bias is not None and bias.requires_grad))
-            and torch.is_grad_enabled()
-        )
-        or x.is_meta
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._is_tracing()
-    ):
+    if _is_watched(x):
         return torch.ops.qfuse.matmul(x, list(parts), bias, ends, weight_type)
+    if (x.requires_grad or (bias is not None and bias.requires_grad)) and torch.is_grad_enabled():
+        return _EagerMatmul.apply(x, parts, bias, ends, weight_type)
     return _launch(x, parts, bias, ends, weight_type)
