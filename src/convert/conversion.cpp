@@ -65,7 +65,7 @@ ShardPlan& Conversion::add(Task task) {
 }
 
 void Conversion::run(const std::filesystem::path& output, const Json& quantization,
-                     ConvertReport& report) {
+                     ConvertReport& report) try {
   for (const auto& item : input_.keys()) report.input_bytes += input_.at(item.first).bytes.size();
   std::mutex mutex;
   std::uint64_t done = 0;
@@ -114,6 +114,8 @@ void Conversion::run(const std::filesystem::path& output, const Json& quantizati
     report.notes.push_back(
         fmt::format("not copied, as other forms of the weights: {}", fmt::join(left_out, ", ")));
   }
+} catch (const std::filesystem::filesystem_error& error) {
+  fail("cannot use '{}': {}", error.path1().string(), error.code().message());
 }
 
 }  // namespace qfuse::convert

@@ -194,6 +194,8 @@ TEST_CASE_FIXTURE(Folders, "a refusal leaves nothing behind, and takes nothing a
     CHECK_SAME(load_safetensors(in + "/model.safetensors"), model);
   }
 
+  CHECK_REFUSED(quantize_checkpoint(in, std::string(300, 'x'), qfuse::nf4()), "too long");
+
   model["b.weight"] = floats(DType::F16, {4, 64}, {1, -INFINITY});
   save();
   for (const char* const format : {"nf4", "nvfp4", "mxfp4", "int2"}) {
