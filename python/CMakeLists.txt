@@ -12,7 +12,7 @@ foreach(entry IN LISTS entries)
 endforeach()
 
 file(GLOB binding_sources CONFIGURE_DEPENDS ../src/python/*.cpp)
-nanobind_add_module(qfuse_python NB_SUPPRESS_WARNINGS ${binding_sources})
+nanobind_add_module(qfuse_python NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
 set_target_properties(qfuse_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY "${package}")
 target_link_libraries(qfuse_python PRIVATE qfuse qfuse_internal)
 # Another module in the process may have its own fmt or JSON library.

@@ -138,6 +138,7 @@ void Arrays::view(const std::string& name, nb::handle array, bool written, Tenso
   tensor.dtype = from_dlpack(name, source.dtype);
   tensor.shape.assign(source.shape, source.shape + source.ndim);
   tensor.strides.assign(source.strides, source.strides + (source.strides ? source.ndim : 0));
+  if (ir::row_gap(tensor) == 0) tensor.strides.clear();  // spares the later checks
 }
 
 Tensors Arrays::views(const NamedArrays& arrays, bool written) {

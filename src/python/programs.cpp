@@ -59,7 +59,7 @@ class Function {
     if (tensor.shape.size() == 2 || !gap) return;
     const std::int64_t columns = std::exchange(tensor.shape.back(), 1);
     tensor.shape = {element_count(tensor.shape), columns};
-    tensor.strides = {columns + *gap, 1};
+    if (gap != 0) tensor.strides = {columns + *gap, 1};
   }
 
   void run_on_cpu(const Tensors& inputs, const Tensors& outputs) const {

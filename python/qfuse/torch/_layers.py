@@ -74,14 +74,6 @@ class QuantizedLayer(nn.Module):
         layer.to(self.packed.device)
         return layer
 
-    def _multiply(self, x: Tensor, bias: Tensor | None, ends: Tensor | None) -> Tensor:
-        parts = self._buffers.values()
-        if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type):
-            x = x.to(torch.get_autocast_dtype(x.device.type))
-        elif x.dtype is torch.float32 and self.dtype is not torch.float32:
-            return _ops.matmul(x.to(self.dtype), parts, bias, ends, self._type).float()
-        return _ops.matmul(x, parts, bias, ends, self._type)
-
     def _apply(self: _Layer, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> _Layer:
         # Casting the scales would change the weight, so the parts only move.
         parts = dict(self._buffers)
@@ -125,7 +117,7 @@ class Linear(QuantizedLayer, nn.Linear):
             bias = self._parameters["bias"]
         except KeyError:  # FSDP and parametrizations move it
             bias = self.bias
-        return self._multiply(x, bias, None)
+        return _ops.matmul(x, self._buffers.values(), bias, None, self._type, self.dtype)
 
     def reset_parameters(self) -> None:
         """A quantized weight stays as it is."""
@@ -138,4 +130,5 @@ class GroupedLinear(QuantizedLayer):
 
     def forward(self, x: Tensor, ends: Tensor, bias: Tensor | None = None) -> Tensor:
         """x [M, K] is sorted by expert, and int32 `ends` [E] has the row at which each ends."""
-        return self._multiply(x, self.bias if bias is None else bias, ends)
+        bias = self.bias if bias is None else bias
+        return _ops.matmul(x, self._buffers.values(), bias, ends, self._type, self.dtype)

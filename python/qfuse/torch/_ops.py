@@ -9,7 +9,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, float32
+from torch._C import _is_any_autocast_enabled, _is_tracing, _len_torch_dispatch_stack
+from torch.compiler import is_compiling
 
 from .. import _core
 from . import _gradients
@@ -17,6 +19,7 @@ from ._weights import dense
 
 # What Inductor's own code allocates with. It takes a third of new_empty's time.
 _empty_on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda
+_current_gpu = getattr(torch._C, "_cuda_getDevice", torch.cuda.current_device)
 
 _library = torch.library.Library("qfuse", "DEF")
 _library.define(
@@ -69,11 +72,11 @@ def _prepared(
     dtype: torch.dtype,
     bias_dtype: torch.dtype | None,
     x_shape: torch.Size,
-) -> tuple[_core.Function, tuple[int, ...], tuple[int, ...]]:
-    """The function, and the shape and strides of y."""
+) -> tuple[_core.Function, tuple[tuple[int, ...], tuple[int, ...], torch.dtype]]:
+    """The function, and the shape, strides and dtype of y."""
     function, n = _matmul(weight_type, dtype, bias_dtype)
     shape = (*x_shape[:-1], n)
-    return function, shape, tuple(math.prod(shape[i + 1 :]) for i in range(len(shape)))
+    return function, (shape, tuple(math.prod(shape[i + 1 :]) for i in range(len(shape))), dtype)
 
 
 def _launch(
@@ -83,14 +86,10 @@ def _launch(
     ends: Tensor | None,
     weight_type: str | tuple[int, ...],
 ) -> Tensor:
-    dtype = x.dtype
-    function, shape, strides = _prepared(
-        weight_type, dtype, None if bias is None else bias.dtype, x.shape
-    )
-    if x.is_cuda and x.get_device() == torch._C._cuda_getDevice():
-        y = _empty_on_current_gpu(shape, strides, dtype)
-    else:
-        y = x.new_empty(shape)
+    bias_dtype = None if bias is None else bias.dtype
+    function, y_type = _prepared(weight_type, x.dtype, bias_dtype, x.shape)
+    on_current_gpu = x.is_cuda and x.get_device() == _current_gpu()
+    y = _empty_on_current_gpu(*y_type) if on_current_gpu else x.new_empty(y_type[0])
     if bias is not None:
         parts = (*parts, dense(bias))
     if ends is not None:
@@ -163,11 +162,11 @@ class _EagerMatmul(torch.autograd.Function):
 def _is_watched(tensor: Tensor) -> bool:
     """If not, a call goes round the dispatcher, which takes longer than the launch."""
     return (
-        torch.compiler.is_compiling()
+        is_compiling()
         or type(tensor) is not Tensor
         or tensor.is_meta
-        or torch._C._len_torch_dispatch_stack()
-        or torch._C._is_tracing()
+        or _len_torch_dispatch_stack()
+        or _is_tracing()
     )
 
 
@@ -177,8 +176,18 @@ def dequantize(parts: Sequence[Tensor], weight_type: str, dtype: torch.dtype) ->
 
 
 def matmul(
-    x: Tensor, parts: Iterable[Tensor], bias: Tensor | None, ends: Tensor | None, weight_type: str
+    x: Tensor,
+    parts: Iterable[Tensor],
+    bias: Tensor | None,
+    ends: Tensor | None,
+    weight_type: str,
+    narrow_dtype: torch.dtype,
 ) -> Tensor:
+    """Without autocast, an f32 x is multiplied as `narrow_dtype`."""
+    if _is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type):
+        x = x.to(torch.get_autocast_dtype(x.device.type))
+    elif narrow_dtype is not float32 and x.dtype is float32:
+        return matmul(x.to(narrow_dtype), parts, bias, ends, weight_type, narrow_dtype).float()
     if _is_watched(x):
         return torch.ops.qfuse.matmul(x, list(parts), bias, ends, weight_type)
     if (x.requires_grad or (bias is not None and bias.requires_grad)) and torch.is_grad_enabled():
