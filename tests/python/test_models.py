@@ -131,6 +131,7 @@ def test_takes_over_bitsandbytes_and_saves_the_result(device, nested, tmp_path):
 
 def test_convert_chooses_layers_and_changes_nothing_if_it_refuses():
     assert count(qt.convert(tiny_model("llama"), include=["lm_head"], exclude=["*_proj"])) == 1
+    assert count(qt.convert(peft.get_peft_model(tiny_model("llama"), peft.LoraConfig()))) == 14
     model = tiny_model("llama", intermediate_size=96)
     with pytest.raises(qfuse.Error, match="matches no tensor"):
         qt.convert(model, exclude=["typo"])

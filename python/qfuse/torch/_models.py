@@ -29,6 +29,7 @@ def _choose(
     weights = {
         (path, f"{path}.{name}"): floats
         for path, module in model.named_modules()
+        if ".lora_" not in path  # adapters are there to be trained
         for name, floats in weights_of(module).items()
     }
     shapes = {name: parameter.shape for name, parameter in model.named_parameters()}
