@@ -14,6 +14,8 @@ namespace qfuse::python {
 namespace nb = nanobind;
 using namespace nb::literals;
 
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
 // From "bf16", or from the dtype of any framework.
 DType dtype_from(nb::handle dtype);
 std::optional<DType> optional_dtype_from(nb::handle dtype);

@@ -12,7 +12,6 @@ namespace {
 
 using Names = std::vector<std::string>;
 using Path = std::filesystem::path;
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 
 void bind_weight_type(nb::module_& module) {
   nb::class_<WeightType>(module, "WeightType", "All that a fusion must know of a weight.")

@@ -11,8 +11,6 @@
 namespace qfuse::python {
 namespace {
 
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
-
 // A fusion that runs wherever its arrays are.
 class Function {
  public:

@@ -108,28 +108,28 @@ Weight stack(std::span<const Weight> matrices, int per_expert) {
   if (first.shape.size() != 2 || first.reordered) {
     fail("only matrices [N, K] without reordered columns can be stacked");
   }
-  WeightType type;
-  std::map<std::string, std::vector<std::byte>> joined;
+  // A slice of everything ends with a whole block, and has plain statistics.
+  const auto plain = [&](const Weight& matrix) {
+    return slice(matrix, Axis::N, 0, first.shape[0]);
+  };
+  WeightType type = plain(matrices[0]).type;
+  type.shape = {std::ssize(matrices) / per_expert, per_expert * first.shape[0], first.shape[1]};
+  HostTensors parts;
+  for (const TensorSpec& part : type.parts()) parts.try_emplace(part.name, part.dtype, part.shape);
+
   for (std::size_t i = 0; i < matrices.size(); ++i) {
     if (matrices[i].type != first) {
       fail("cannot stack {} on {}", matrices[i].type.to_json(), first.to_json());
     }
-    // A slice of everything ends with a whole block, and has plain statistics.
-    const Weight plain = slice(matrices[i], Axis::N, 0, first.shape[0]);
-    type = plain.type;
-    for (const auto& [name, part] : plain.parts) {
-      if (name != kGlobalScale || i % per_expert == 0) {
-        joined[name].insert(joined[name].end(), part.bytes().begin(), part.bytes().end());
-      } else if (part != matrices[i - 1].parts.at(name)) {
+    const Weight matrix = plain(matrices[i]);
+    for (const auto& [name, part] : matrix.parts) {
+      const bool is_shared = name == kGlobalScale;
+      if (is_shared && i % per_expert != 0 && part != matrices[i - 1].parts.at(name)) {
         fail("the matrices of expert {} have different global scales", i / per_expert);
       }
+      const std::size_t place = is_shared ? i / per_expert : i;
+      std::ranges::copy(part.bytes(), &parts.at(name).bytes()[place * part.bytes().size()]);
     }
-  }
-  type.shape = {std::ssize(matrices) / per_expert, per_expert * first.shape[0], first.shape[1]};
-  HostTensors parts;
-  for (const TensorSpec& part : type.parts()) {
-    parts.emplace(part.name,
-                  HostTensor(part.dtype, part.shape, joined.extract(part.name).mapped()));
   }
   return {type, std::move(parts)};
 }

@@ -11,7 +11,7 @@ from .. import _core
 from . import _bitsandbytes, _experts
 from ._layers import GroupedLinear, Linear
 from ._modules import Model, forget_other_quantizer, install, replace, weights_of
-from ._weights import as_format, quantize, require_finite
+from ._weights import as_format, quantize_finite, require_finite
 
 
 def _take_over(model: nn.Module, paths: list[str]) -> None:
@@ -75,7 +75,9 @@ def convert(
         _take_over(model, foreign)
     for path in [] if foreign else _choose(model, as_format(format), include, exclude):
         module = model.get_submodule(path)
-        weights = [quantize(floats.to(device), format) for floats in weights_of(module).values()]
+        weights = [
+            quantize_finite(floats.to(device), format) for floats in weights_of(module).values()
+        ]
         install(model, path, weights)
     if device is not None:
         model.to(device)

@@ -63,6 +63,11 @@ def require_finite(name: str, floats: torch.Tensor) -> None:
 def quantize(floats: torch.Tensor, format: _core.Format | str = "nf4") -> TorchWeight:
     """Quantizes [N, K] or [E, N, K] on the device where it is."""
     require_finite("weight", floats)
+    return quantize_finite(floats, format)
+
+
+def quantize_finite(floats: torch.Tensor, format: _core.Format | str) -> TorchWeight:
+    """For floats that require_finite has seen."""
     weight_type = _core.WeightType(as_format(format), floats.shape, floats.dtype)
     function = _quantizer(weight_type)
     parts = {
