@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include "measure.hpp"
+#include "support/atomic_files.hpp"
 #include "support/files.hpp"
 #include "testing/process.hpp"
 

@@ -19,11 +19,13 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
 }
 
+build_folder=build
+
 configure() {
-  cmake -S . -B build --log-level=WARNING ${CI:+-DQFUSE_WARNINGS_AS_ERRORS=ON} "$@"
+  cmake -S . -B "$build_folder" --log-level=WARNING ${CI:+-DQFUSE_WARNINGS_AS_ERRORS=ON} "$@"
 }
 
 # Takes CMake's options for building, such as --target.
 build() {
-  cmake --build build --parallel "$(nproc)" "$@"
+  cmake --build "$build_folder" --parallel "$(nproc)" "$@"
 }

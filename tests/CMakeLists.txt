@@ -1,13 +1,21 @@
 find_package(doctest 2.4 REQUIRED)
 set(skipped 77)
 
-add_library(test_support OBJECT support/harness.cpp support/checks.cpp support/matmuls.cpp)
-target_include_directories(test_support PUBLIC .)
-target_compile_definitions(test_support PUBLIC QFUSE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+add_library(test_settings INTERFACE)
+target_include_directories(test_settings INTERFACE .)
+target_compile_definitions(test_settings INTERFACE QFUSE_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                            DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 # Tests spend their time in kernels and compilers, so they are built for a quick build.
-target_compile_options(test_support PUBLIC -O1)
-target_link_libraries(test_support PUBLIC qfuse_tune doctest::doctest)
+target_compile_options(test_settings INTERFACE -O1)
+target_link_libraries(test_settings INTERFACE qfuse_testing doctest::doctest)
+
+add_library(random_fusions STATIC support/random_fusion.cpp)
+target_link_libraries(random_fusions PUBLIC test_settings)
+
+add_library(test_support OBJECT support/agreement.cpp support/checks.cpp support/harness.cpp support/matmuls.cpp)
+target_link_libraries(test_support PUBLIC random_fusions qfuse_tune)
+
+add_subdirectory(fuzz)
 
 # Each file is one doctest suite and one ctest test.
 function(add_suites program)
@@ -21,7 +29,7 @@ endfunction()
 
 file(GLOB host_suites CONFIGURE_DEPENDS host/*.cpp)
 add_executable(qfuse-host-tests ${host_suites} support/host_main.cpp)
-target_link_libraries(qfuse-host-tests PRIVATE test_support)
+target_link_libraries(qfuse-host-tests PRIVATE test_support fuzz_targets)
 find_program(QFUSE_NVDISASM nvdisasm HINTS "${PROJECT_SOURCE_DIR}/.deps/nvdisasm/nvidia/cu13/bin" "${QFUSE_CUDA_INCLUDE}/../bin")
 target_compile_definitions(qfuse-host-tests PRIVATE QFUSE_NVCC="$<$<BOOL:${QFUSE_NVCC}>:${QFUSE_NVCC}>"
                            QFUSE_NVDISASM="$<$<BOOL:${QFUSE_NVDISASM}>:${QFUSE_NVDISASM}>")

@@ -2,22 +2,13 @@
 #pragma once
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 
 #include "cli/format_flags.hpp"
 #include "qfuse/options.hpp"
 #include "support/fail.hpp"
+#include "support/numbers.hpp"
 
 namespace qfuse::cli {
-
-// Nothing unless all of the text is a number.
-template <class Number>
-std::optional<Number> number_in(std::string_view text) {
-  Number number{};
-  const auto [stop, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  return error == std::errc{} && stop == text.data() + text.size() ? std::optional(number)
-                                                                   : std::nullopt;
-}
 
 // Adds a flag that takes NAME=NUMBER,NAME=NUMBER.
 template <class Map>

@@ -55,10 +55,10 @@ void convert_and_report(const char* verb, const FileFlags& files, ConvertOptions
   for (const auto& [reason, names] : report.skipped) {
     constexpr std::size_t kShown = 6;
     const std::span shown(names.data(), std::min(names.size(), kShown));
-    fmt::print("skipped, {}: {}{}\n", reason, fmt::join(shown, ", "),
+    fmt::print("skipped, {}: {}{}\n", reason, printable(fmt::to_string(fmt::join(shown, ", "))),
                names.size() > kShown ? fmt::format(" and {} more", names.size() - kShown) : "");
   }
-  for (const std::string& note : report.notes) fmt::print("note: {}\n", note);
+  for (const std::string& note : report.notes) fmt::print("note: {}\n", printable(note));
   fmt::print("size: {} -> {}, in {:.1f} s\n", size_text(report.input_bytes),
              size_text(report.output_bytes),
              std::chrono::duration<double>(Clock::now() - start).count());
@@ -66,7 +66,7 @@ void convert_and_report(const char* verb, const FileFlags& files, ConvertOptions
   fmt::print("worst relative RMS errors:\n");
   for (const auto& [name, error] :
        std::span(report.errors).first(std::min<std::size_t>(report.errors.size(), 5))) {
-    fmt::print("  {:.4f}  {}\n", error, name);
+    fmt::print("  {:.4f}  {}\n", error, printable(name));
   }
 }
 

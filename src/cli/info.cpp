@@ -44,14 +44,14 @@ void show_file_info(const std::string& path) {
   const io::ModelFiles model(path);
   for (const auto& item : model.keys()) {
     const io::StoredType& type = model.at(item.first).type;
-    fmt::print("{}: {}{}\n", item.first, type.dtype, type.shape);
+    fmt::print("{}: {}{}\n", printable(item.first), type.dtype, type.shape);
   }
   show("quantized weights", [&] {
     const io::Inventory inventory = take_inventory(model);
     for (const auto& [name, found] : inventory.weights) {
       const WeightType& type = found.type;
-      fmt::print("quantized {}: {}{} from {}{}\n", name, describe(type.format), type.shape,
-                 name_of(type.dtype), type.reordered ? ", reordered" : "");
+      fmt::print("quantized {}: {}{} from {}{}\n", printable(name), describe(type.format),
+                 type.shape, name_of(type.dtype), type.reordered ? ", reordered" : "");
     }
     return inventory.weights.size();
   });
@@ -60,17 +60,13 @@ void show_file_info(const std::string& path) {
 void show_cache() {
   const jit::DiskCache cache = jit::DiskCache::of_user();
   if (!cache.folder()) return fmt::print("cache: none (set QFUSE_CACHE_DIR or HOME)\n");
-  const std::vector<std::filesystem::path> entries = cache.entries();
+  const std::vector<jit::DiskCache::Entry> entries = cache.entries();
   std::uintmax_t bytes = 0;
-  for (const std::filesystem::path& entry : entries) bytes += file_size(entry);
+  for (const jit::DiskCache::Entry& entry : entries) bytes += entry.bytes;
   fmt::print("cache: {} kernels, {} bytes, in {}\n", entries.size(), bytes,
              cache.folder()->string());
 }
 
-void clear_cache() {
-  const std::vector<std::filesystem::path> entries = jit::DiskCache::of_user().entries();
-  for (const std::filesystem::path& entry : entries) remove(entry);
-  fmt::print("removed {} kernels\n", entries.size());
-}
+void clear_cache() { fmt::print("removed {} kernels\n", jit::DiskCache::of_user().clear()); }
 
 }  // namespace qfuse::cli

@@ -3,6 +3,7 @@
 #include "ir/graph.hpp"
 #include "qfuse/program.hpp"
 #include "qfuse/safetensors.hpp"
+#include "support/atomic_files.hpp"
 #include "support/fail.hpp"
 
 namespace qfuse::cli {
@@ -36,16 +37,16 @@ void run(const FusionFlags& flags, const FileFlags& files) {
     inputs.emplace(port.name, file.load(port.name));
   }
 
-  const convert::Backend backend(files.device);
-  const HostTensors outputs = backend.run(source.fusion, inputs, source.sizes, flags.options);
+  const convert::Backend backend(files.device, flags.options);
+  const HostTensors outputs = backend.run(source.fusion, inputs, source.sizes);
   save_safetensors(files.output, outputs);
 
   fmt::print("device: {}\n", backend.description());
   for (const auto& item : file.tensors()) {
-    if (!inputs.contains(item.first)) fmt::print("not used: {}\n", item.first);
+    if (!inputs.contains(item.first)) fmt::print("not used: {}\n", printable(item.first));
   }
   for (const auto& [name, tensor] : outputs) {
-    fmt::print("wrote {}: {}{}\n", name, name_of(tensor.dtype()), tensor.shape());
+    fmt::print("wrote {}: {}{}\n", printable(name), name_of(tensor.dtype()), tensor.shape());
   }
 }
 

@@ -1,6 +1,7 @@
 #include "cli/commands.hpp"
 #include "cli/fusion_source.hpp"
 #include "runtime/tuning_file.hpp"
+#include "support/atomic_files.hpp"
 
 namespace qfuse::cli {
 namespace {

@@ -1,13 +1,12 @@
 #include "convert/backend.hpp"
 
-#include "qfuse/program.hpp"
 #include "qfuse/reference.hpp"
 #include "runtime/device.hpp"
 #include "support/fail.hpp"
 
 namespace qfuse::convert {
 
-Backend::Backend(const std::string& device) {
+Backend::Backend(const std::string& device, CompileOptions options) : options_(std::move(options)) {
   if (device == "cpu") {
     description_ = "cpu";
   } else if (!device.empty() && device != "cuda") {
@@ -17,16 +16,16 @@ Backend::Backend(const std::string& device) {
     description_ = fmt::format("cpu ({})", *reason);
   } else {
     const runtime::Device& gpu = runtime::Device::get();
-    gpu_ = gpu.ordinal();
+    options_.device = gpu.ordinal();
     description_ = fmt::format("cuda ({}, {})", gpu.name(), gpu.architecture().name);
   }
 }
 
-HostTensors Backend::run(const Fusion& fusion, const HostTensors& inputs, const Sizes& sizes,
-                         CompileOptions options) const {
-  options.device = gpu_;
-  return gpu_ ? compile(fusion, options).run_from_host(inputs, sizes)
-              : evaluate(fusion, inputs, sizes);
+HostTensors Backend::run(const Fusion& fusion, const HostTensors& inputs,
+                         const Sizes& sizes) const {
+  if (!options_.device) return evaluate(fusion, inputs, sizes);
+  return programs_.get(fusion.to_string(), [&] { return compile(fusion, options_); })
+      .run_from_host(inputs, sizes);
 }
 
 }  // namespace qfuse::convert

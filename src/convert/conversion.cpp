@@ -78,8 +78,8 @@ void Conversion::run(const std::filesystem::path& output, const Json& quantizati
   MemoryBudget budget(std::max(kLeastBudget, 2 * largest));
 
   // The driver takes long to start, so the copying goes on meanwhile.
-  const std::shared_future<Backend> backend =
-      std::async(std::launch::async, [&] { return Backend(options_.device); });
+  const std::shared_future<std::unique_ptr<Backend>> backend =
+      std::async(std::launch::async, [&] { return std::make_unique<Backend>(options_.device); });
   Output files(input_, output, plans_);
   const auto copy_tensor = [&](const std::string& key) {
     for_each_piece(input_, key, [&](std::size_t offset, std::span<const std::byte> piece) {
@@ -88,7 +88,7 @@ void Conversion::run(const std::filesystem::path& output, const Json& quantizati
     });
   };
   const auto run_task = [&](const Task& task) {
-    const Backend& device = backend.get();
+    const Backend& device = *backend.get();
     const auto reservation = budget.reserve(task.memory_bytes);
     try {
       task.run(device, files.shard(shard_of(task.keys[0])));
@@ -105,14 +105,15 @@ void Conversion::run(const std::filesystem::path& output, const Json& quantizati
   };
   run_together(copied_.size() + tasks_.size(), do_job, kWorkers);
 
-  report.device = backend.get().description();
+  report.device = backend.get()->description();
   report.converted = tasks_.size();
   report.copied = copied_.size();
   report.output_bytes = planned_bytes(plans_);
-  const std::vector<std::string> left_out = files.commit(quantization);
-  if (!left_out.empty()) {
+  files.commit(quantization);
+  if (!files.left_out().empty()) {
     report.notes.push_back(
-        fmt::format("not copied, as other forms of the weights: {}", fmt::join(left_out, ", ")));
+        fmt::format("not copied, as other forms of the weights or links to folders: {}",
+                    fmt::join(files.left_out(), ", ")));
   }
 } catch (const std::filesystem::filesystem_error& error) {
   fail("cannot use '{}': {}", error.path1().string(), error.code().message());

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <charconv>
 
 #include "convert/conversion.hpp"
 #include "convert/experts.hpp"
@@ -7,6 +6,7 @@
 #include "formats/dtypes.hpp"
 #include "io/layout.hpp"
 #include "support/fail.hpp"
+#include "support/numbers.hpp"
 
 namespace qfuse::convert {
 namespace {
@@ -21,8 +21,7 @@ struct Restored {
 
 // Takes the stack's layers out of the inventory.
 Restored restack(const std::string& name, const std::string& count, io::Inventory& inventory) {
-  std::int64_t experts = 0;
-  std::from_chars(count.data(), count.data() + count.size(), experts);
+  const std::int64_t experts = number_in<std::int64_t>(count).value_or(0);
   if (experts < 1 || experts > std::ssize(inventory.weights)) {
     fail("the metadata gives '{}' {} experts, which the model does not have", name, count);
   }
@@ -77,7 +76,7 @@ void restore(const Restored& tensor, const Backend& backend, io::SafetensorsWrit
   }
 }
 
-void plan(const Restored& tensor, Conversion& conversion) {
+void add_task(const Restored& tensor, Conversion& conversion) {
   const DType dtype = tensor.weights[0].type.dtype;
   Task task{
       tensor.name,
@@ -114,7 +113,7 @@ qfuse::ConvertReport qfuse::dequantize_checkpoint(const std::filesystem::path& i
   const std::vector<convert::Restored> tensors = convert::tensors_to_restore(model, inventory);
   convert::Conversion conversion(model, options);
   for (const std::string& key : inventory.others) conversion.copy(key);
-  for (const convert::Restored& tensor : tensors) plan(tensor, conversion);
+  for (const convert::Restored& tensor : tensors) add_task(tensor, conversion);
   ConvertReport report;
   conversion.run(output, Json(), report);
   return report;

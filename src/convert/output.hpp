@@ -3,7 +3,7 @@
 
 #include <deque>
 
-#include "io/model_files.hpp"
+#include "convert/other_files.hpp"
 
 namespace qfuse::convert {
 
@@ -20,14 +20,16 @@ class Output {
   io::SafetensorsWriter& shard(std::size_t number) { return shards_[number]; }
 
   // A folder also gets its index, the input's other files, and `quantization` in its config unless
-  // that is null. Gives the files that were left out.
-  std::vector<std::string> commit(const Json& quantization);
+  // that is null.
+  void commit(const Json& quantization);
+  const std::vector<std::string>& left_out() const { return other_files_.left_out(); }
 
  private:
   void write_index() const;
 
   const io::ModelFiles& input_;
   const std::vector<ShardPlan>& plans_;
+  OtherFiles other_files_;
   std::optional<AtomicFolder> folder_;
   std::deque<io::SafetensorsWriter> shards_;
 };

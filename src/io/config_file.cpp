@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/atomic_files.hpp"
 #include "support/fail.hpp"
 #include "support/files.hpp"
 
@@ -16,30 +17,32 @@ std::string stand_in(std::string_view number) { return fmt::format(R"("\u0000{}"
 
 std::string with_stand_ins(std::string_view text) {
   std::string result;
-  for (bool in_string = false; !text.empty();) {
-    const auto* const number = std::ranges::find_if(
-        kSpecialNumbers, [&](std::string_view word) { return text.starts_with(word); });
-    if (!in_string && number != kSpecialNumbers.end()) {
-      result += stand_in(*number);
-      text.remove_prefix(number->size());
-    } else {
-      const std::string_view piece = text.substr(0, in_string && text[0] == '\\' ? 2 : 1);
-      in_string ^= piece == "\"";
-      result += piece;
-      text.remove_prefix(piece.size());
+  std::size_t copied = 0;
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    in_string ^= text[i] == '"';
+    if (in_string) {
+      if (text[i] == '\\') ++i;
+    } else if (text[i] == '-' || text[i] == 'I' || text[i] == 'N') {
+      for (const std::string_view number : kSpecialNumbers) {
+        if (!text.substr(i).starts_with(number)) continue;
+        result.append(text, copied, i - copied).append(stand_in(number));
+        copied = i + number.size();
+        i = copied - 1;
+        break;
+      }
     }
   }
-  return result;
+  return result.append(text, copied);
 }
 
 }  // namespace
 
 Json read_config(const std::filesystem::path& path) {
   if (!exists(symlink_status(path))) return Json::object();
-  const MappedFile file(path);
+  const std::string text = with_stand_ins(read_file(path, kMaxBytes));
   try {
-    if (file.bytes().size() > kMaxBytes) fail("it has more than {} bytes", kMaxBytes);
-    Json config = parse_json(with_stand_ins(as_text(file.bytes())));
+    Json config = parse_json(text);
     if (!config.is_object()) fail("it is not a JSON object");
     return config;
   } catch (const Error& error) {
@@ -51,11 +54,20 @@ void write_config(const std::filesystem::path& path, const Json& config) {
   std::string text = config.dump(2) + "\n";
   for (const std::string_view number : kSpecialNumbers) {
     const std::string marked = stand_in(number);
-    for (auto at = text.find(marked); at != std::string::npos; at = text.find(marked, at)) {
-      text.replace(at, marked.size(), number);
+    std::string restored;
+    std::size_t copied = 0;
+    for (auto at = text.find(marked); at != std::string::npos; at = text.find(marked, copied)) {
+      restored.append(text, copied, at - copied).append(number);
+      copied = at + marked.size();
     }
+    text = restored.append(text, copied);
   }
   write_file(path, text);
+}
+
+Json without_quantization(Json config) {
+  for (const char* const key : kQuantizationKeys) config.erase(key);
+  return config;
 }
 
 std::string setting(const Json& object, const char* key, const char* absent) {

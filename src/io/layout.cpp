@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "formats/dtypes.hpp"
 #include "formats/formats.hpp"
 #include "support/fail.hpp"
 
@@ -30,6 +31,8 @@ Inventory find_with(const ModelFiles& model, std::initializer_list<Recognizer*> 
         const auto dtype = notes.find(dtype_note(found->name));
         if (dtype != notes.end()) found->type.dtype = dtype_named(dtype->second);
         found->transposed |= notes.contains(transposed_note(found->name));
+        if (element_count(found->type.shape) == 0)
+          fail("its weight {} is empty", found->type.shape);
         found->type.parts();  // refuses a type that no fusion takes
         taken.insert(found->keys.begin(), found->keys.end());
         if (!inventory.weights.emplace(found->name, *found).second) {

@@ -12,7 +12,8 @@ std::set<fs::path> indexed_shards(const Json& weight_map) {
   std::set<fs::path> names;
   for (const auto& item : weight_map.items()) {
     const fs::path name = as_string(item.value(), "weight_map");
-    if (name != name.filename() || name.extension() != ".safetensors") {
+    if (name != name.filename() || name.native().find('\0') != std::string::npos ||
+        name.extension() != ".safetensors") {
       fail("{} names the shard '{}'; it must be a .safetensors file in the folder itself",
            kIndexFile, name.string());
     }
@@ -31,11 +32,10 @@ std::set<fs::path> unindexed_shards(const fs::path& folder) {
   return names;
 }
 
-Json read_quantization(const fs::path& folder) {
-  const Json config = read_config(folder / kConfigFile);
+Json read_quantization(const fs::path& folder, const Json& config) {
   Json settings = Json::object();
   for (const char* const name : kQuantizationFiles) settings.update(read_config(folder / name));
-  for (const char* const key : {"compression_config", kQuantizationKey}) {
+  for (const char* const key : kQuantizationKeys) {
     if (config.contains(key) && config[key].is_object()) settings.update(config[key]);
   }
   return settings;
@@ -64,11 +64,11 @@ void ModelFiles::add_shard(const fs::path& path) {
 
 void ModelFiles::open_folder() {
   config_ = read_config(path_ / kConfigFile);
-  const Json index = read_config(path_ / kIndexFile);
-  if (!index.empty() && !index.value("weight_map", Json()).is_object()) {
+  Json index = read_config(path_ / kIndexFile);
+  if (!index.empty() && !index["weight_map"].is_object()) {
     fail("'{}' has no weight_map", (path_ / kIndexFile).string());
   }
-  const Json weight_map = index.value("weight_map", Json::object());
+  const Json weight_map = index.empty() ? Json::object() : std::move(index["weight_map"]);
   for (const fs::path& name :
        index.empty() ? unindexed_shards(path_) : indexed_shards(weight_map)) {
     add_shard(path_ / name);
@@ -87,7 +87,11 @@ const SafetensorsReader& ModelFiles::file_of(const std::string& key) const {
 
 const Json& ModelFiles::quantization() const {
   const std::scoped_lock lock(mutex_);
-  if (!quantization_) quantization_ = read_quantization(is_folder_ ? path_ : path_.parent_path());
+  if (!quantization_) {
+    const fs::path folder = is_folder_ ? path_ : path_.parent_path();
+    quantization_ =
+        read_quantization(folder, is_folder_ ? config_ : read_config(folder / kConfigFile));
+  }
   return *quantization_;
 }
 

@@ -95,21 +95,21 @@ void SafetensorsReader::read_header() {
     fail("it claims a header of {} bytes, in a file of {}; the limit is {}", length, bytes.size(),
          kMaxHeaderBytes);
   }
-  const Json header = parse_json(as_text(bytes.subspan(kLengthBytes, length)));
-  if (!header.is_object()) fail("its header is not a JSON object");
-  for (const auto& item : header.items()) {
-    if (item.key() == kMetadataKey) {
-      for (const auto& note : item.value().items()) {
+  const auto read_member = [&](const std::string& name, const Json& value) {
+    if (name == kMetadataKey) {
+      for (const auto& note : value.items()) {
         metadata_.emplace(note.key(), as_string(note.value(), kMetadataKey));
       }
-      continue;
+      return;
     }
     try {
-      tensors_.emplace(item.key(), read_entry(item.value(), bytes.subspan(kLengthBytes + length)));
+      tensors_.emplace_hint(tensors_.end(), name,
+                            read_entry(value, bytes.subspan(kLengthBytes + length)));
     } catch (const Error& error) {
-      fail("tensor '{}': {}", item.key(), error.what());
+      fail("tensor '{}': {}", name, error.what());
     }
-  }
+  };
+  for_each_member(as_text(bytes.subspan(kLengthBytes, length)), read_member);
   refuse_overlaps(tensors_);
 }
 
@@ -130,30 +130,38 @@ HostTensor SafetensorsReader::load(const std::string& name) const {
 }
 
 SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path, Contents contents,
-                                     const Metadata& metadata)
-    : file_(path) {
+                                     const Metadata& metadata, const std::filesystem::path& folder)
+    : file_(path, folder) {
   // Widest first: the format allows no gaps, and loaders that map the file need aligned data.
   std::ranges::stable_sort(contents, std::greater{},
                            [](const auto& item) { return bits_of(item.second); });
-  Json header = Json::object();
-  if (!metadata.empty()) header[kMetadataKey] = metadata;
+  // Member by member, as a tree of all would take ten times the memory.
+  std::vector<std::string> members;
   std::size_t offset = 0;
-  for (const auto& [name, type] : contents) {
-    const std::size_t size = bytes_of(type);
-    if (name == kMetadataKey || !places_.try_emplace(name, offset, size).second) {
-      fail("cannot write '{}': the name '{}' would appear twice", path.string(), name);
-    }
-    header[name] = {
-        {"dtype", type.dtype}, {"shape", type.shape}, {"data_offsets", {offset, offset + size}}};
-    offset += size;
-  }
-  std::string text;
   try {
-    text = header.dump();
+    if (!metadata.empty())
+      members.push_back(fmt::format(R"("{}":{})", kMetadataKey, Json(metadata).dump()));
+    for (const auto& [name, type] : contents) {
+      const std::size_t size = bytes_of(type);
+      if (name == kMetadataKey || !places_.try_emplace(name, offset, size).second) {
+        fail("cannot write '{}': the name '{}' would appear twice", path.string(), name);
+      }
+      members.push_back(fmt::format(R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
+                                    Json(name).dump(), type.dtype, fmt::join(type.shape, ","),
+                                    offset, offset + size));
+      offset += size;
+    }
   } catch (const Json::type_error& error) {
     fail("cannot write '{}': a name is not UTF-8: {}", path.string(), error.what());
   }
+  std::string text = fmt::format("{{{}}}", fmt::join(members, ","));
   text.append(-text.size() % kLengthBytes, ' ');
+  if (text.size() > kMaxHeaderBytes) {
+    fail(
+        "cannot write '{}': its header would have {} bytes, and no reader takes more than {}; "
+        "split the model into shards",
+        path.string(), text.size(), kMaxHeaderBytes);
+  }
   const std::uint64_t length = text.size();
   file_.write(as_text(std::as_bytes(std::span(&length, 1))));
   file_.write(text);
@@ -170,10 +178,15 @@ void SafetensorsWriter::write(const std::string& name, std::span<const std::byte
   found->second.written += bytes.size();
 }
 
-void SafetensorsWriter::commit() {
+void SafetensorsWriter::sync() const {
   for (const auto& [name, place] : places_) {
     if (place.written != place.size) fail("tensor '{}' was never written whole", name);
   }
+  file_.sync();
+}
+
+void SafetensorsWriter::commit() {
+  sync();
   file_.commit();
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "qfuse/tensor.hpp"
+#include "support/atomic_files.hpp"
 #include "support/files.hpp"
 
 namespace qfuse::io {
@@ -57,10 +58,13 @@ class SafetensorsWriter {
  public:
   using Contents = std::vector<std::pair<std::string, StoredType>>;
 
-  SafetensorsWriter(const std::filesystem::path& path, Contents contents, const Metadata& metadata);
+  // `folder` is as for AtomicFile.
+  SafetensorsWriter(const std::filesystem::path& path, Contents contents, const Metadata& metadata,
+                    const std::filesystem::path& folder = {});
 
   // A tensor may be written in pieces.
   void write(const std::string& name, std::span<const std::byte> bytes, std::size_t offset = 0);
+  void sync() const;
   void commit();
 
  private:

@@ -77,6 +77,8 @@ class Graph {
   const std::vector<Port>& input_ports() const { return input_ports_; }
   const std::vector<Port>& output_ports() const { return output_ports_; }
 
+  bool is_output(NodeId id) const;
+
   // The number of groups of a node that has offsets, and else 1.
   std::int64_t group_count(const Node& node) const;
 
@@ -108,7 +110,6 @@ class Graph {
 
  private:
   void add_ports(std::vector<Port>& ports, const std::vector<Port>& added) const;
-  bool is_output(NodeId id) const;
 
   std::vector<Node> nodes_;
   std::vector<Output> outputs_;

@@ -32,7 +32,8 @@ std::int64_t fixed_size(const Dim& dim, std::string_view what) {
 
 void check_size(const Shape& shape) {
   if (shape.size() > kMaxRank) {
-    fail("shape {} has {} dimensions; allowed: up to {}", describe(shape), shape.size(), kMaxRank);
+    fail("shape {:.100} has {} dimensions; allowed: up to {}", describe(shape), shape.size(),
+         kMaxRank);
   }
   Extents least;
   for (const Dim& dim : shape) least.push_back(dim.is_fixed() ? dim.constant : 1);
@@ -140,7 +141,12 @@ Type quantized_type(const Graph& graph, const Node& node, const Shape& shape, DT
 }
 
 Type input_type(const Graph& graph, const Node& node) {
+  check_size(node.type.shape);
   for (const Dim& dim : node.type.shape) {
+    if (dim.symbol.size() > kMaxSymbolBytes) {
+      fail("the name of a size has {} bytes; allowed: up to {}", dim.symbol.size(),
+           kMaxSymbolBytes);
+    }
     if (!dim.is_fixed() && dim.constant != 0) {
       fail("the size {} is derived; an input takes numbers and plain names", describe(dim));
     }
@@ -274,6 +280,14 @@ void check_operand_roles(const Node& node) {
   if (!may_group && (node.offsets || node.output_offsets)) fail("it takes no offsets");
 }
 
+// Their addresses become one expression.
+void check_view_depth(const Graph& graph, const Node& node) {
+  int depth = 0;
+  for (const Node* view = &node; is_view(view->op); view = &graph[view->operands[0]]) ++depth;
+  if (depth > kMaxViewDepth)
+    fail("at most {} slices and gathers may follow one another", kMaxViewDepth);
+}
+
 Type result_type(const Graph& graph, const Node& node) {
   const auto operand = [&](int i) -> const Type& { return graph[node.operands[i]].type; };
   switch (node.op) {
@@ -309,6 +323,7 @@ Type result_type(const Graph& graph, const Node& node) {
 Type checked_type(const Graph& graph, const Node& node) {
   try {
     check_operand_roles(node);
+    check_view_depth(graph, node);
     Type type = result_type(graph, node);
     check_size(type.shape);
     return type;

@@ -10,6 +10,9 @@
 namespace qfuse::jit {
 namespace {
 
+// The machine that it was filled for may be unable to compile it again.
+constexpr auto kAhead = DiskCache::Kind::Pinned;
+
 std::string key_for_any_nvrtc(const std::string& source, std::string_view target) {
   return fmt::format("// {}\n{}", fmt::join(nvrtc_options(target), " "),
                      codegen::with_headers_inlined(source));
@@ -23,7 +26,7 @@ std::string find_or_compile(const std::string& source, std::string_view target,
                             std::string_view name) {
   const DiskCache disk = DiskCache::of_user();
   const std::string key = key_for_any_nvrtc(source, target);
-  std::optional<std::string> cubin = disk.find(key);
+  std::optional<std::string> cubin = disk.find(key, kAhead);
   if (!cubin && has_nvrtc()) cubin = disk.find(with_this_nvrtc(key));
   if (cubin) return std::move(*cubin);
   if (is_switched_on("QFUSE_NO_COMPILE")) {
@@ -53,7 +56,7 @@ const std::string& cubin_for(const std::string& source, std::string_view target,
 void store_ahead(const std::string& source, std::string_view target) {
   const DiskCache disk = DiskCache::of_user();
   const std::string key = key_for_any_nvrtc(source, target);
-  if (!disk.find(key)) disk.write(key, compile_with_nvrtc(source, target).cubin);
+  if (!disk.find(key, kAhead)) disk.write(key, compile_with_nvrtc(source, target).cubin, kAhead);
 }
 
 }  // namespace qfuse::jit

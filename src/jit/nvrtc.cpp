@@ -7,6 +7,7 @@
 
 #include "codegen/headers.hpp"
 #include "support/environment.hpp"
+#include "support/files.hpp"
 #include "support/shared_library.hpp"
 
 namespace qfuse::jit {
@@ -119,8 +120,14 @@ bool has_nvrtc() {
   }
 }
 
-std::string nvrtc_identity() {
-  return fmt::format("libnvrtc of {} bytes", fs::file_size(nvrtc_path()));
+const std::string& nvrtc_identity() {
+  static const std::string& identity = *new std::string([] {
+    // The first page has the linker's hash of the whole library.
+    const MappedFile library(nvrtc_path());
+    const std::string_view bytes = as_text(library.bytes());
+    return fmt::format("libnvrtc of {} bytes, {}", bytes.size(), digest(bytes.substr(0, 4096)));
+  }());
+  return identity;
 }
 
 std::string nvrtc_version() { return fmt::format("{}.{}", nvrtc().major, nvrtc().minor); }
@@ -155,8 +162,8 @@ Compilation compile_with_nvrtc(const std::string& source, std::string_view targe
 
   std::string log = without_terminator(fetch(program, api.GetProgramLogSize, api.GetProgramLog));
   if (result != NVRTC_SUCCESS) {
-    fail("NVRTC {} could not compile a kernel for {} ({}):\n{}", nvrtc_version(), target,
-         api.GetErrorString(result), log);
+    throw Error(fmt::format("NVRTC {} could not compile a kernel for {} ({}):\n{}", nvrtc_version(),
+                            target, api.GetErrorString(result), log));
   }
   return {without_terminator(fetch(program, api.GetPTXSize, api.GetPTX)),
           fetch(program, api.GetCUBINSize, api.GetCUBIN), std::move(log)};

@@ -19,7 +19,7 @@ const std::filesystem::path& nvrtc_path();
 bool has_nvrtc();
 
 // Tells one build of NVRTC from another without loading it, wherever it is installed.
-std::string nvrtc_identity();
+const std::string& nvrtc_identity();
 
 std::string nvrtc_version();
 

@@ -28,6 +28,7 @@ class Planner {
 
   const Target& target() const { return target_; }
   const PlannedGraph& smallest() const { return smallest_; }  // that of the first size class
+  bool varies_with_sizes() const { return varies_; }
   const PlannedGraph& at(const Sizes& sizes) const;
 
   // One whose temporaries are enough for any sizes up to these.

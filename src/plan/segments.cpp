@@ -233,19 +233,6 @@ class Segmenter {
     }
   }
 
-  void add_temporaries(NodeId id, std::vector<ir::Buffer>& temporaries) const {
-    const std::optional<Format>& format = graph_[id].type.format;
-    const std::vector<ir::Port>& outputs = graph_.output_ports();
-    if (std::ranges::find(outputs, ir::Buffer{id}, &ir::Port::buffer) == outputs.end()) {
-      for (const Part part : format ? parts_of(*format) : std::vector{Part::Data}) {
-        temporaries.push_back({id, part});
-      }
-    }
-    if (format && format->nested) {
-      temporaries.insert(temporaries.end(), {{id, Part::PlainScales}, {id, Part::TileSums}});
-    }
-  }
-
   void add_with_helpers(const Segment& segment, std::vector<Segment>& segments) const {
     const auto add_helper = [&](Helper helper) { segments.emplace_back(segment).helper = helper; };
     if (is_anchored_by(graph_, segment, Op::GlobalScale)) add_helper(Helper::PresetGlobalScale);
@@ -267,14 +254,12 @@ class Segmenter {
                       .by_rows = draft.by_rows,
                       .twin = draft.twin,
                       .decoded = draft.decoded};
-      if (draft.decoded) add_temporaries(*draft.decoded, result.temporaries);
       for (const NodeId root : draft.roots) {
-        if (!in_memory_[root]) continue;
-        if (stays_in_registers(graph_[root].op)) segment.stored.push_back(root);
-        add_temporaries(root, result.temporaries);
+        if (in_memory_[root] && stays_in_registers(graph_[root].op)) segment.stored.push_back(root);
       }
       add_with_helpers(segment, result.segments);
     }
+    result.temporaries = temporaries_of(graph_, result.segments);
     return result;
   }
 

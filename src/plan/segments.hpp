@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "ir/graph.hpp"
+#include "plan/temporaries.hpp"
 
 namespace qfuse::plan {
 
@@ -36,8 +36,8 @@ struct Segment {
 };
 
 struct Segmentation {
-  std::vector<Segment> segments;        // in launch order
-  std::vector<ir::Buffer> temporaries;  // written, but no output
+  std::vector<Segment> segments;       // in launch order
+  std::vector<Temporary> temporaries;  // written, but no output
 };
 
 Segmentation segment_graph(const ir::Graph& graph, bool fuse);

@@ -28,8 +28,13 @@ class Evaluator {
 
   HostTensors run() {
     const std::vector<bool> live = graph_.live_nodes();
+    const std::vector<NodeId> last_user = last_users(live);
     for (NodeId id = 0; id < graph_.size(); ++id) {
-      if (live[id]) evaluate(id);
+      if (!live[id]) continue;
+      evaluate(id);
+      for (const NodeId operand : graph_[id].operands) {
+        if (last_user[operand] == id && !graph_.is_output(operand)) slots_[operand].clear();
+      }
     }
     HostTensors outputs;
     for (const ir::Port& port : graph_.output_ports()) {
@@ -43,6 +48,20 @@ class Evaluator {
     const HostTensor* given = nullptr;
     HostTensor computed;
   };
+
+  // Named operands have none, as they are read by way of the values that they belong to.
+  std::vector<NodeId> last_users(const std::vector<bool>& live) const {
+    std::vector<NodeId> users(graph_.size());
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (!live[id]) continue;
+      for (const NodeId operand : graph_[id].operands)
+        users[operand] = std::max(users[operand], id);
+      for (const ir::NamedOperand& named : ir::kNamedOperands) {
+        if (const auto operand = graph_[id].*named.member) users[*operand] = graph_.size();
+      }
+    }
+    return users;
+  }
 
   Slot& slot(Buffer buffer) { return slots_[buffer.node][buffer.part]; }
 

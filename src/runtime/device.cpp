@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 
 #include "jit/cubins.hpp"
-#include "jit/nvrtc.hpp"
 #include "qfuse/device.hpp"
+#include "support/fail.hpp"
 
 namespace qfuse {
 namespace runtime {
@@ -65,11 +64,16 @@ CUfunction Device::load(const std::string& source, const std::string& kernel,
     const DeviceScope scope(*this);
     CUmodule module = nullptr;
     const CUresult loaded = driver().ModuleLoadData(&module, cubin.data());
-    if (loaded != CUDA_SUCCESS) {
-      check(loaded, fmt::format("loading {} from NVRTC {} into a driver for CUDA {}; NVRTC's major "
-                                "version must not be the higher, and QFUSE_NVRTC chooses another",
-                                kernel, jit::nvrtc_version(), driver_version()));
+    if (loaded == CUDA_ERROR_INVALID_IMAGE || loaded == CUDA_ERROR_NO_BINARY_FOR_GPU ||
+        loaded == CUDA_ERROR_UNSUPPORTED_PTX_VERSION) {
+      fail(
+          "a driver for CUDA {} cannot load {}, as the NVRTC that compiled it is too new. Upgrade "
+          "the "
+          "driver, or set QFUSE_NVRTC to an NVRTC of its major version; fill a cache with that one "
+          "too",
+          driver_version(), kernel);
     }
+    check(loaded, "loading " + kernel);
     CUfunction function = nullptr;
     check(driver().ModuleGetFunction(&function, module, kernel.c_str()), "loading " + kernel);
     if (shared_bytes > 0) {
@@ -108,6 +112,12 @@ device::Fault* Device::new_status_word() const {
     std::ranges::fill(free_status_words_, device::Fault::None);
   }
   return std::exchange(free_status_words_, free_status_words_.subspan(1)).data();
+}
+
+StreamAllocation::StreamAllocation(const Device& device, std::size_t bytes, CUstream stream)
+    : stream_(stream) {
+  const CUresult result = driver().MemAllocFromPoolAsync(&address_, bytes, device.pool(), stream);
+  if (result != CUDA_SUCCESS) check(result, fmt::format("allocating {} bytes for a run", bytes));
 }
 
 DeviceScope::DeviceScope(const Device& device) {

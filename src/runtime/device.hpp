@@ -62,6 +62,22 @@ class DeviceScope {
   bool pushed_ = false;
 };
 
+// Freed in stream order, so it lasts for the launches before it, in a graph too. The device must be
+// current.
+class StreamAllocation {
+ public:
+  StreamAllocation(const Device& device, std::size_t bytes, CUstream stream);
+  StreamAllocation(const StreamAllocation&) = delete;
+  StreamAllocation& operator=(const StreamAllocation&) = delete;
+  ~StreamAllocation() { driver().MemFreeAsync(address_, stream_); }
+
+  void* data() const { return pointer_to(address_); }
+
+ private:
+  CUdeviceptr address_ = 0;
+  CUstream stream_;
+};
+
 int device_count();
 
 // Such as "13.0".

@@ -4,28 +4,10 @@
 #include "runtime/launch.hpp"
 #include "runtime/native_check.hpp"
 #include "runtime/tensor_map.hpp"
+#include "support/parallel.hpp"
 
 namespace qfuse::runtime {
 namespace {
-
-// Freed in stream order, so it lasts for the launches before it, in a graph too.
-class StreamAllocation {
- public:
-  StreamAllocation(const Device& device, std::size_t bytes, CUstream stream) : stream_(stream) {
-    const CUresult result = driver().MemAllocFromPoolAsync(&address_, bytes, device.pool(), stream);
-    if (result != CUDA_SUCCESS)
-      check(result, fmt::format("allocating a workspace of {} bytes", bytes));
-  }
-  StreamAllocation(const StreamAllocation&) = delete;
-  StreamAllocation& operator=(const StreamAllocation&) = delete;
-  ~StreamAllocation() { driver().MemFreeAsync(address_, stream_); }
-
-  void* data() const { return pointer_to(address_); }
-
- private:
-  CUdeviceptr address_ = 0;
-  CUstream stream_;
-};
 
 struct ArgumentPacker {
   const MemoryMap& memory;
@@ -107,17 +89,22 @@ std::vector<Executor::Step> Executor::steps_for(const Kernels& kernels, const Si
   const plan::PlannedGraph& planned = kernels.planned;
   std::vector<Step> steps;
   steps.reserve(kernels.ready.size());
+  std::vector<std::size_t> missing;
   for (std::size_t i = 0; i < kernels.ready.size(); ++i) {
     const plan::Work work = work_of(planned.graph, planned.segmentation.segments[i], sizes);
-    std::atomic<const LoadedKernel*>& slot = kernels.ready[i][work.size_class];
-    if (slot.load() == nullptr) {
-      if (stream) refuse_capture(*stream, sizes);
-      slot = &kernels.loaded.get({i, work.size_class},
-                                 [&] { return load(planned, i, work.size_class); });
-    }
-    const LoadedKernel* const kernel = slot;
-    steps.push_back({kernel, work, launch_shape(planned.graph, kernel->plan, work)});
+    steps.push_back({kernels.ready[i][work.size_class], work, {}});
+    if (steps.back().kernel == nullptr) missing.push_back(i);
   }
+  if (!missing.empty()) {
+    if (stream) refuse_capture(*stream, sizes);
+    run_together(missing.size(), [&](std::size_t number) {
+      const std::size_t i = missing[number];
+      const int size_class = steps[i].work.size_class;
+      kernels.ready[i][size_class] = steps[i].kernel =
+          &kernels.loaded.get({i, size_class}, [&] { return load(planned, i, size_class); });
+    });
+  }
+  for (Step& step : steps) step.shape = launch_shape(planned.graph, step.kernel->plan, step.work);
   return steps;
 }
 
@@ -135,7 +122,7 @@ void Executor::run(const ir::Binding& binding, CUstream stream, Workspace worksp
   const Kernels& kernels = kernels_for(binding.sizes);
   const plan::PlannedGraph& planned = kernels.planned;
   MemoryMap memory(planned.graph, binding);
-  const std::vector<ir::Buffer>& temporaries = planned.segmentation.temporaries;
+  const std::vector<plan::Temporary>& temporaries = planned.segmentation.temporaries;
   const std::size_t needed = workspace_bytes(planned.graph, temporaries, binding.sizes);
   if (workspace.data != nullptr) memory.check_workspace(workspace, needed);
 

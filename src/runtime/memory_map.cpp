@@ -76,19 +76,26 @@ void MemoryMap::check_workspace(Workspace workspace, std::size_t needed_bytes) c
   }
 }
 
-void MemoryMap::place_temporaries(std::span<const ir::Buffer> temporaries, const void* workspace) {
+void MemoryMap::place_temporaries(std::span<const plan::Temporary> temporaries,
+                                  const void* workspace) {
   auto next = reinterpret_cast<std::uint64_t>(workspace);
-  for (const ir::Buffer buffer : temporaries) {
+  for (const auto& [buffer, in_place_of] : temporaries) {
+    if (in_place_of) {
+      addresses_[slot_of(buffer)] = address_of(*in_place_of);
+      continue;
+    }
     addresses_[slot_of(buffer)] =
         buffer.part == Part::PlainScales ? device::round_up(next, device::kLineBytes) : next;
     next += temporary_bytes(graph_, buffer, sizes_);
   }
 }
 
-std::size_t workspace_bytes(const ir::Graph& graph, std::span<const ir::Buffer> temporaries,
+std::size_t workspace_bytes(const ir::Graph& graph, std::span<const plan::Temporary> temporaries,
                             const Sizes& sizes) {
   std::size_t bytes = 0;
-  for (const ir::Buffer buffer : temporaries) bytes += temporary_bytes(graph, buffer, sizes);
+  for (const auto& [buffer, in_place_of] : temporaries) {
+    if (!in_place_of) bytes += temporary_bytes(graph, buffer, sizes);
+  }
   return bytes;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/binding.hpp"
+#include "plan/temporaries.hpp"
 #include "qfuse/program.hpp"
 
 namespace qfuse::runtime {
@@ -19,7 +20,7 @@ class MemoryMap {
   // Refuses a workspace that is too small, misaligned, or shared with a tensor.
   void check_workspace(Workspace workspace, std::size_t needed_bytes) const;
 
-  void place_temporaries(std::span<const ir::Buffer> temporaries, const void* workspace);
+  void place_temporaries(std::span<const plan::Temporary> temporaries, const void* workspace);
 
   std::uint64_t address_of(ir::Buffer buffer) const { return addresses_[slot_of(buffer)]; }
   std::int64_t row_gap_of(ir::NodeId input) const { return row_gaps_[input]; }
@@ -46,7 +47,7 @@ class MemoryMap {
   std::vector<Range> ranges_;
 };
 
-std::size_t workspace_bytes(const ir::Graph& graph, std::span<const ir::Buffer> temporaries,
+std::size_t workspace_bytes(const ir::Graph& graph, std::span<const plan::Temporary> temporaries,
                             const Sizes& sizes);
 
 }  // namespace qfuse::runtime

@@ -6,6 +6,7 @@
 #include "native/check_sizes.cuh"
 #include "qfuse/device.hpp"
 #include "runtime/launch.hpp"
+#include "support/once_map.hpp"
 #include "support/warn.hpp"
 
 namespace qfuse::runtime {

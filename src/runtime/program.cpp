@@ -5,6 +5,7 @@
 #include "jit/nvrtc.hpp"
 #include "runtime/ahead_of_time.hpp"
 #include "runtime/executor.hpp"
+#include "runtime/host_run.hpp"
 #include "runtime/target.hpp"
 
 namespace qfuse {
@@ -58,27 +59,7 @@ void Program::run(const Tensors& inputs, const Tensors& outputs, Stream stream, 
 HostTensors Program::run_from_host(const HostTensors& inputs, const Sizes& sizes) const {
   const Tensors views = ir::views_of(inputs);
   const Sizes all_sizes = ir::bind(state_->ports(), views, nullptr, sizes).sizes;
-  const int ordinal = device();
-
-  std::vector<DeviceTensor> copies;
-  Tensors device_inputs;
-  for (const auto& [name, tensor] : inputs) {
-    device_inputs.push_back(copies.emplace_back(tensor, ordinal).named(name));
-  }
-  std::vector<DeviceTensor> results;
-  Tensors device_outputs;
-  for (const TensorSpec& spec : outputs(all_sizes)) {
-    device_outputs.push_back(
-        results.emplace_back(spec.dtype, spec.shape, ordinal).named(spec.name));
-  }
-  run(device_inputs, device_outputs, nullptr, {}, all_sizes);
-
-  HostTensors host_outputs;
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    host_outputs.emplace(device_outputs[i].name, results[i].to_host());
-  }
-  check();
-  return host_outputs;
+  return runtime::run_on_copies(*this, state_->executor().device(), inputs, all_sizes);
 }
 
 void Program::check() const {
@@ -100,7 +81,12 @@ std::vector<TensorSpec> Program::outputs(const Sizes& sizes) const {
 std::size_t Program::workspace_bytes(const Sizes& sizes) const {
   ir::check_sizes(state_->ports(), sizes);
   const plan::PlannedGraph& planned = state_->planner.largest_up_to(sizes);
-  return runtime::workspace_bytes(planned.graph, planned.segmentation.temporaries, sizes);
+  std::vector<plan::Temporary> temporaries = planned.segmentation.temporaries;
+  // The graph for smaller sizes may share less.
+  if (state_->planner.varies_with_sizes()) {
+    for (plan::Temporary& temporary : temporaries) temporary.in_place_of.reset();
+  }
+  return runtime::workspace_bytes(planned.graph, temporaries, sizes);
 }
 
 std::size_t Program::fill_cache(const Sizes& least, const Sizes& most) const {

@@ -1,5 +1,6 @@
 #include "runtime/tuning_file.hpp"
 
+#include <mutex>
 #include <sstream>
 
 #include "codegen/headers.hpp"
@@ -17,6 +18,7 @@ namespace fs = std::filesystem;
 
 constexpr int kVersion = 1;
 constexpr std::uintmax_t kMostBytes = 64 << 20;
+constexpr int kMostDamagedLines = 1000;
 constexpr const char* kVariable = "QFUSE_TUNING_FILE";
 
 void read_line(const std::string& line, const std::string& gpu, plan::Tuning::Entries& entries) {
@@ -39,25 +41,11 @@ void read_line(const std::string& line, const std::string& gpu, plan::Tuning::En
   if (!tuned.is_stale || place->second.is_stale) place->second = tuned;
 }
 
-plan::Tuning read_entries(const fs::path& path, const std::string& gpu) {
-  const std::string origin = fmt::format("'{}'", path.string());
-  plan::Tuning::Entries entries;
-  std::istringstream lines(read_file(path));
-  std::string first_damage;
-  int damaged = 0;
-  int number = 1;
-  for (std::string line; std::getline(lines, line); ++number) {
-    try {
-      if (line.find_first_not_of(" \t\r") != std::string::npos) read_line(line, gpu, entries);
-    } catch (const Error& error) {
-      if (damaged++ == 0) first_damage = fmt::format("line {}: {:.200}", number, error.what());
-    }
-  }
-  if (damaged > 0) {
-    warn_once(fmt::format("{} of the lines of {} cannot be read and {} ignored; {}", damaged,
-                          origin, damaged == 1 ? "is" : "are", first_damage));
-  }
-  return {std::move(entries), origin};
+fs::path append_to_tuning(std::string_view lines) {
+  if (!path_from_environment(kVariable)) jit::DiskCache::of_user().make_folder();
+  fs::path path = tuning_path().value();
+  append_lines(path, lines);
+  return path;
 }
 
 }  // namespace
@@ -78,30 +66,49 @@ const std::string& kernel_source_digest() {
   return all;
 }
 
+plan::Tuning read_tuning(const fs::path& path, const std::string& gpu) {
+  const std::string origin = fmt::format("'{}'", path.string());
+  plan::Tuning::Entries entries;
+  std::istringstream lines(read_file(path, kMostBytes));
+  std::string first_damage;
+  int damaged = 0;
+  int number = 1;
+  for (std::string line; std::getline(lines, line); ++number) {
+    try {
+      if (line.find_first_not_of(" \t\r") != std::string::npos) read_line(line, gpu, entries);
+    } catch (const Error& error) {
+      if (damaged++ == 0) first_damage = fmt::format("line {}: {:.200}", number, error.what());
+      if (damaged > kMostDamagedLines) fail("{} is not a tuning file; {}", origin, first_damage);
+    }
+  }
+  if (damaged > 0) {
+    warn_once(fmt::format("{} of the lines of {} cannot be read and {} ignored; {}", damaged,
+                          origin, damaged == 1 ? "is" : "are", first_damage));
+  }
+  return {std::move(entries), origin};
+}
+
 plan::Tuning load_tuning(const std::string& gpu) {
   const std::optional<fs::path> path = tuning_path();
   std::error_code absent;
   if (gpu.empty() || !path || !fs::exists(*path, absent)) return {};
   try {
-    const std::uintmax_t bytes = fs::file_size(*path, absent);
-    if (absent || bytes > kMostBytes) fail("'{}' is not a file of up to 64 MiB", path->string());
-    // A model compiles hundreds of programs, so each state of the file is parsed once.
-    using State = std::tuple<fs::path, std::string, std::uintmax_t, fs::file_time_type>;
-    static auto& parsed = *new OnceMap<State, plan::Tuning>;
-    return parsed.get({*path, gpu, bytes, fs::last_write_time(*path, absent)},
-                      [&] { return read_entries(*path, gpu); });
+    // A model compiles hundreds of programs, so the file is parsed only when it has changed.
+    using State = std::tuple<fs::path, std::uintmax_t, fs::file_time_type>;
+    static std::mutex mutex;
+    static auto& by_gpu = *new std::map<std::string, std::pair<State, plan::Tuning>>;
+    const State state{*path, fs::file_size(*path, absent), fs::last_write_time(*path, absent)};
+    const std::scoped_lock lock(mutex);
+    std::pair<State, plan::Tuning>& last = by_gpu[gpu];
+    if (last.first != state) last = {state, read_tuning(*path, gpu)};
+    return last.second;
   } catch (const Error& error) {
     warn_once(fmt::format("tuning is ignored: {}", error.what()));
     return {};
   }
 }
 
-fs::path writable_tuning_path() {
-  if (!path_from_environment(kVariable)) jit::DiskCache::of_user().made_folder();
-  fs::path path = tuning_path().value();
-  append_lines(path, "");
-  return path;
-}
+fs::path writable_tuning_path() { return append_to_tuning(""); }
 
 void add_tuning(const std::string& gpu, const std::string& kernel, const plan::Tuned& tuned) {
   const nlohmann::ordered_json entry{{"qfuse_tuning", kVersion},
@@ -111,7 +118,7 @@ void add_tuning(const std::string& gpu, const std::string& kernel, const plan::T
                                      {"strategy", tuned.request.strategy},
                                      {"tile", tuned.request.tile},
                                      {"gain", std::round(1000 * tuned.gain) / 1000}};
-  append_lines(writable_tuning_path(), entry.dump() + "\n");
+  append_to_tuning(entry.dump() + "\n");
 }
 
 }  // namespace qfuse::runtime

@@ -15,6 +15,9 @@ std::optional<std::filesystem::path> tuning_path();
 const std::string& kernel_source_digest();
 
 // A damaged line is left out, with a message.
+plan::Tuning read_tuning(const std::filesystem::path& path, const std::string& gpu);
+
+// From the user's file. One that cannot be read is ignored, with a message.
 plan::Tuning load_tuning(const std::string& gpu);
 
 // Creates the file if there is none, and refuses one that cannot be written.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <limits>
-#include <set>
+#include <utility>
 
 #include "support/fail.hpp"
 
@@ -10,44 +10,79 @@ namespace qfuse {
 namespace {
 
 constexpr std::size_t kMaxDepth = 32;
+constexpr std::size_t kMaxValues = 1'000'000;
 
-// A pass of its own: the library's callback parser takes quadratic time on large objects.
-class StrictCheck : public nlohmann::json_sax<Json> {
+// The library's own builder has no limits, and with a callback it takes quadratic time.
+class StrictBuilder : public nlohmann::json_sax<Json> {
  public:
-  bool null() override { return true; }
-  bool boolean(bool /*value*/) override { return true; }
-  bool number_integer(number_integer_t /*value*/) override { return true; }
-  bool number_unsigned(number_unsigned_t /*value*/) override { return true; }
-  bool number_float(number_float_t /*value*/, const string_t& /*text*/) override { return true; }
-  bool string(string_t& /*value*/) override { return true; }
-  bool binary(binary_t& /*value*/) override { return true; }
-  bool start_array(std::size_t size) override { return start_object(size); }
+  explicit StrictBuilder(const MemberVisitor* visit) : visit_(visit) {}
+
+  Json& root() { return root_; }
+
+  bool null() override { return add(nullptr); }
+  bool boolean(bool value) override { return add(value); }
+  bool number_integer(number_integer_t value) override { return add(value); }
+  bool number_unsigned(number_unsigned_t value) override { return add(value); }
+  bool number_float(number_float_t value, const string_t& /*text*/) override { return add(value); }
+  bool string(string_t& value) override { return add(value); }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_array(std::size_t /*size*/) override { return open(Json::array()); }
+  bool start_object(std::size_t /*size*/) override { return open(Json::object()); }
   bool end_array() override { return end_object(); }
 
-  bool start_object(std::size_t /*size*/) override {
-    if (keys_.size() == kMaxDepth) fail("the JSON is nested more than {} deep", kMaxDepth);
-    keys_.emplace_back();
-    return true;
-  }
-
   bool end_object() override {
-    keys_.pop_back();
-    return true;
+    open_.pop_back();
+    return finish_value();
   }
 
   bool key(string_t& name) override {
-    if (!keys_.back().insert(name).second) fail("the key '{}' appears twice", name);
+    const auto [member, is_new] = open_.back()->get_ref<Json::object_t&>().try_emplace(name);
+    if (!is_new) fail("the key '{}' appears twice", name);
+    member_ = &member->second;
+    if (open_.size() == 1) outer_member_ = &*member;
     return true;
   }
 
   bool parse_error(std::size_t /*position*/, const std::string& /*token*/,
                    const Json::exception& error) override {
+    constexpr std::size_t kMostShown = 300;  // it ends with all of the last token
     const std::string_view message = error.what();
-    fail("not valid JSON: {}", message.substr(message.find(' ') + 1));
+    fail("not valid JSON: {}", message.substr(message.find(' ') + 1, kMostShown));
   }
 
  private:
-  std::vector<std::set<std::string>> keys_;
+  Json& place(Json value) {
+    if (++values_ > kMaxValues) fail("the JSON has more than {} values", kMaxValues);
+    if (open_.empty()) return root_ = std::move(value);
+    if (open_.back()->is_array()) return open_.back()->emplace_back(std::move(value));
+    return *member_ = std::move(value);
+  }
+
+  bool add(Json value) {
+    place(std::move(value));
+    return finish_value();
+  }
+
+  bool open(Json empty) {
+    if (open_.size() == kMaxDepth) fail("the JSON is nested more than {} deep", kMaxDepth);
+    open_.push_back(&place(std::move(empty)));
+    return true;
+  }
+
+  bool finish_value() {
+    if (visit_ != nullptr && open_.size() == 1 && root_.is_object()) {
+      (*visit_)(outer_member_->first, std::exchange(outer_member_->second, nullptr));
+      values_ = 0;
+    }
+    return true;
+  }
+
+  const MemberVisitor* visit_;
+  Json root_;
+  std::vector<Json*> open_;
+  Json* member_ = nullptr;
+  Json::object_t::value_type* outer_member_ = nullptr;
+  std::size_t values_ = 0;
 };
 
 void require_object(const Json& value) {
@@ -57,9 +92,15 @@ void require_object(const Json& value) {
 }  // namespace
 
 Json parse_json(std::string_view text) {
-  StrictCheck check;
-  Json::sax_parse(text, &check);
-  return Json::parse(text);
+  StrictBuilder builder(nullptr);
+  Json::sax_parse(text, &builder);
+  return std::move(builder.root());
+}
+
+void for_each_member(std::string_view text, const MemberVisitor& visit) {
+  StrictBuilder builder(&visit);
+  Json::sax_parse(text, &builder);
+  require_object(builder.root());
 }
 
 const Json& member(const Json& object, const char* key) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <string_view>
 
@@ -10,8 +10,13 @@ namespace qfuse {
 
 using Json = nlohmann::json;
 
-// Refuses repeated keys, which other readers would take differently, and deep nesting.
+// Refuses repeated keys, which other readers would take differently, deep nesting, and more than a
+// million values.
 Json parse_json(std::string_view text);
+
+// The same for an object that is too large to hold. That limit is then on each member.
+using MemberVisitor = std::function<void(const std::string& key, const Json& value)>;
+void for_each_member(std::string_view text, const MemberVisitor& visit);
 
 // Each refusal names the key.
 const Json& member(const Json& object, const char* key);

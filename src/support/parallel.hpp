@@ -38,8 +38,9 @@ void parallel_fill(Target& target, Make make) {
 // Calls work(i) for each i below `count`. An exception stops further calls, and is passed on.
 template <class Work>
 void run_together(std::size_t count, Work work, std::int64_t threads = core_count()) {
+  if (count == 1) return static_cast<void>(work(0));
   std::atomic<std::size_t> next = 0;
-  std::vector<std::future<void>> workers(threads);
+  std::vector<std::future<void>> workers(std::min<std::size_t>(threads, count));
   for (std::future<void>& worker : workers) {
     worker = std::async(std::launch::async, [&] {
       try {

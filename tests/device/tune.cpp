@@ -7,6 +7,7 @@
 #include "runtime/device.hpp"
 #include "runtime/target.hpp"
 #include "runtime/tuning_file.hpp"
+#include "support/atomic_files.hpp"
 #include "support/json.hpp"
 #include "support/matmuls.hpp"
 #include "support/shell.hpp"

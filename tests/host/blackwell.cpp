@@ -5,6 +5,7 @@
 #include "jit/nvrtc.hpp"
 #include "matmul/tcgen05/descriptors.cuh"
 #include "runtime/native_check.hpp"
+#include "support/atomic_files.hpp"
 #include "support/json.hpp"
 #include "support/matmuls.hpp"
 #include "support/parallel.hpp"

@@ -35,7 +35,7 @@ TEST_CASE("an entry that is cut or altered anywhere is a miss") {
   const TemporaryFolder folder;
   const DiskCache cache(folder.path());
   cache.store("key", "binary");
-  const fs::path path = cache.entries().at(0);
+  const fs::path path = cache.entries().at(0).path;
   const std::string whole = read_file(path);
   for (std::size_t i = 0; i < whole.size(); ++i) {
     std::string altered = whole;

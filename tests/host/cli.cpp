@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "io/safetensors_file.hpp"
+#include "support/atomic_files.hpp"
 #include "support/json.hpp"
 #include "support/shell.hpp"
 

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "io/config_file.hpp"
+#include "support/atomic_files.hpp"
 #include "support/shell.hpp"
 
 TEST_SUITE_BEGIN("folders");

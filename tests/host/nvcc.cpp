@@ -1,3 +1,4 @@
+#include "support/atomic_files.hpp"
 #include "support/checks.hpp"
 #include "support/families.hpp"
 #include "support/files.hpp"

@@ -1,4 +1,5 @@
 #include "io/safetensors_file.hpp"
+#include "support/atomic_files.hpp"
 #include "support/checks.hpp"
 #include "testing/process.hpp"
 
@@ -55,7 +56,7 @@ TEST_CASE_FIXTURE(File, "a damaged file is refused with the cause") {
           R"({"a":{"dtype":"U8","shape":[2],"data_offsets":[0,2]},"b":{"dtype":"U8","shape":[2],"data_offsets":[1,3]}})",
           3),
       "'a' and 'b' overlap");
-  CHECK_REFUSED(load("[]", 0), "not a JSON object");
+  CHECK_REFUSED(load("[]", 0), "expected a JSON object");
   write_file(path, "version https://git-lfs.github.com/spec/v1");
   CHECK_REFUSED(load_safetensors(path), "claims a header");
   write_file(path, "");

@@ -2,6 +2,7 @@
 #include "jit/cubins.hpp"
 #include "runtime/native_check.hpp"
 #include "runtime/tuning_file.hpp"
+#include "support/atomic_files.hpp"
 #include "support/json.hpp"
 #include "support/matmuls.hpp"
 #include "support/shell.hpp"

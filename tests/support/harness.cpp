@@ -3,6 +3,7 @@
 
 #include <doctest/doctest.h>
 
+#include "support/environment.hpp"
 #include "testing/process.hpp"
 
 namespace qfuse::test {
@@ -18,6 +19,11 @@ int skip(std::string_view reason) {
   fmt::print("skipped: {}\n", reason);
   skipped = true;
   return kSkipped;
+}
+
+int setting(const char* name, int usual) {
+  const std::optional<std::filesystem::path> text = path_from_environment(name);
+  return text ? std::stoi(*text) : usual;
 }
 
 int run_tests(int argc, char** argv) noexcept try {
