@@ -44,9 +44,10 @@ target_link_libraries(device_cases PUBLIC test_support)
 add_executable(qfuse-gpu-tests support/gpu_main.cpp)
 target_link_libraries(qfuse-gpu-tests PRIVATE device_cases test_support)
 add_suites(gpu ${device_suites})
+set_tests_properties(gpu.soak PROPERTIES RUN_SERIAL ON)
 
 # Linked under the driver's name, so that the library finds it already loaded.
-add_library(emulator SHARED emulator/fake_driver.cpp emulator/fake_nvrtc.cpp emulator/machine.cpp
+add_library(emulator SHARED emulator/contexts.cpp emulator/fake_driver.cpp emulator/fake_nvrtc.cpp emulator/machine.cpp
             emulator/tcgen05.cpp emulator/wgmma.cpp)
 set_target_properties(emulator PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/emulator")
@@ -63,7 +64,7 @@ add_executable(qfuse-emulated-tests support/emulated_main.cpp)
 target_compile_definitions(qfuse-emulated-tests PRIVATE QFUSE_EMULATOR="$<TARGET_FILE:emulator>")
 target_link_options(qfuse-emulated-tests PRIVATE -fsanitize=address LINKER:--no-as-needed)
 target_link_libraries(qfuse-emulated-tests PRIVATE device_cases test_support emulator)
-list(FILTER device_suites EXCLUDE REGEX "/full_size.cpp$")
+list(FILTER device_suites EXCLUDE REGEX "/(full_size|soak).cpp$")
 add_suites(emulated ${device_suites})
 set_tests_properties(emulated.native emulated.tcgen05 PROPERTIES ENVIRONMENT QFUSE_EMULATED_CAPABILITY=103)
 
@@ -73,12 +74,34 @@ target_link_libraries(qfuse-emulated PRIVATE qfuse_commands emulator)
 add_dependencies(qfuse-emulated-tests qfuse-emulated)
 add_dependencies(qfuse-gpu-tests qfuse_cli)
 
+# The runtime on the fake driver, which here runs no kernel.
+add_library(idle_driver OBJECT support/driver_main.cpp)
+target_compile_definitions(idle_driver PRIVATE QFUSE_EMULATOR="$<TARGET_FILE:emulator>")
+target_link_libraries(idle_driver PUBLIC test_support emulator)
+
+add_executable(qfuse-driver-tests driver/lifetime.cpp device/soak.cpp)
+target_link_libraries(qfuse-driver-tests PRIVATE idle_driver test_support)
+add_suites(driver lifetime soak)
+
+add_executable(qfuse-race-tests driver/threads.cpp)
+target_link_libraries(qfuse-race-tests PRIVATE idle_driver test_support)
+add_suites(race threads)
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  # The library again, for ThreadSanitizer. Its objects take the place of the others.
+  add_library(watched OBJECT ${library_sources})
+  set_target_properties(watched PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # or they are linted twice
+  target_compile_definitions(watched PRIVATE QFUSE_BUILD_NVRTC="")
+  target_compile_options(watched PUBLIC -fsanitize=thread PRIVATE -O0)
+  target_link_libraries(watched PUBLIC -fsanitize=thread PRIVATE qfuse qfuse_internal)
+  target_link_libraries(qfuse-race-tests PRIVATE watched)
+endif()
+
 find_program(QFUSE_COMPUTE_SANITIZER compute-sanitizer HINTS "${QFUSE_CUDA_INCLUDE}/../bin")
 if(QFUSE_COMPUTE_SANITIZER)
   foreach(tool memcheck racecheck synccheck)
     add_test(NAME gpu.${tool}
              COMMAND "${QFUSE_COMPUTE_SANITIZER}" --tool ${tool} --error-exitcode 1 --report-api-errors no
-                     $<TARGET_FILE:qfuse-gpu-tests> --test-suite-exclude=full_size,model,tune,blackwell_tiles)
+                     $<TARGET_FILE:qfuse-gpu-tests> --test-suite-exclude=full_size,soak,model,tune,blackwell_tiles)
     set_tests_properties(gpu.${tool} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: " LABELS gpu)
   endforeach()
 endif()

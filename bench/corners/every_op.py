@@ -4,12 +4,12 @@ import argparse
 import json
 import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-
-import torch
+from functools import partial
 
 import qfuse
+import torch
 
 FORMATS = {name: qfuse.Format(name) for name in ("nf4", "fp4", "nvfp4", "mxfp4", "mxfp8")}
 FORMATS |= {name: qfuse.Format(name, 64) for name in ("int4", "int2")}
@@ -25,62 +25,74 @@ BYTES_PER_MICROSECOND = 3.0e6  # what a plain copy reaches on an H100
 Result = qfuse.Value | qfuse.Quantized
 
 
-def recipes(f: qfuse.Fusion, m: int, k: int) -> Iterator[tuple[str, Callable[[], Result]]]:
+class Recipes:
     """Ops on [m, k]. In a matmul, that is the shape of all its weights together."""
 
-    def x(name: str = "x", rows: int = m, columns: int = k) -> qfuse.Value:
-        return f.input(name, "bf16", [rows, columns])
+    def __init__(self, m: int, k: int) -> None:
+        self.fusion, self.m, self.k = qfuse.Fusion(), m, k
 
-    def integers(name: str, count: int) -> qfuse.Value:
-        return f.input(name, "i32", [count])
+    def floats(self, name: str = "x", rows: int = 0, columns: int = 0) -> qfuse.Value:
+        return self.fusion.input(name, "bf16", [rows or self.m, columns or self.k])
 
-    def scale() -> qfuse.Value | None:
-        return f.constant(1) if format.name == "nvfp4" else None
+    def integers(self, name: str = "offsets", count: int = EXPERTS) -> qfuse.Value:
+        return self.fusion.input(name, "i32", [count])
 
-    def offsets() -> qfuse.Value:
-        return integers("offsets", EXPERTS)
+    def applied(self, op: str) -> Result:
+        result: Result = getattr(qfuse, op)(self.floats())
+        return result
 
-    def weight(*shape: int) -> qfuse.Quantized:
-        return f.input("w", format, shape, scale())
-
-    for op in UNARY + REDUCTIONS:
-        yield op, lambda: getattr(qfuse, op)(x())
-    yield "add", lambda: x() + x("z")
-    yield "div", lambda: x() / x("z")
-    yield "maximum", lambda: qfuse.maximum(x(), x("z"))
-    yield "mul by row", lambda: x() * x("z", columns=1)
-    yield "mul by column", lambda: x() * x("z", rows=1)
-    yield "cast", lambda: qfuse.cast(x(), "f32")
-    yield "rms_norm", lambda: qfuse.rms_norm(x(), x("z", rows=1))
-    yield "slice", lambda: qfuse.slice(x(), 8, k)
-    yield "odd slice", lambda: qfuse.slice(x(), 1, k)
-    yield "gather", lambda: qfuse.gather(x(), integers("order", m))
-    yield "gather_columns", lambda: qfuse.gather_columns(x(), integers("order", k))
-    yield (
-        "group scales",
-        lambda: qfuse.preprocess_grouped_scales(f.input("s", "u8", [m, k // 16]), offsets()),
-    )
-    for name, format in FORMATS.items():
-        yield f"quantize {name}", lambda: qfuse.quantize(x(), format, scale())
-        yield f"dequantize {name}", lambda: qfuse.dequantize(weight(m, k), "bf16")
-        yield f"matmul {name}", lambda: qfuse.matmul(x(rows=TOKENS), weight(m, k))
-        yield (
-            f"grouped_matmul {name}",
-            lambda: qfuse.grouped_matmul(
-                x(rows=TOKENS * EXPERTS), weight(EXPERTS, max(m // EXPERTS, 1), k), offsets()
+    def plain(self) -> dict[str, Callable[[], Result]]:
+        x, m, k = self.floats, self.m, self.k
+        return {op: partial(self.applied, op) for op in UNARY + REDUCTIONS} | {
+            "add": lambda: x() + x("z"),
+            "div": lambda: x() / x("z"),
+            "maximum": lambda: qfuse.maximum(x(), x("z")),
+            "mul by row": lambda: x() * x("z", columns=1),
+            "mul by column": lambda: x() * x("z", rows=1),
+            "cast": lambda: qfuse.cast(x(), "f32"),
+            "rms_norm": lambda: qfuse.rms_norm(x(), x("z", rows=1)),
+            "slice": lambda: qfuse.slice(x(), 8, k),
+            "odd slice": lambda: qfuse.slice(x(), 1, k),
+            "gather": lambda: qfuse.gather(x(), self.integers("order", m)),
+            "gather_columns": lambda: qfuse.gather_columns(x(), self.integers("order", k)),
+            "group scales": lambda: qfuse.preprocess_grouped_scales(
+                self.fusion.input("s", "u8", [m, k // 16]), self.integers()
             ),
-        )
+        }
+
+    def in_format(self, name: str) -> dict[str, Callable[[], Result]]:
+        x, m, k, format = self.floats, self.m, self.k, FORMATS[name]
+
+        def scale() -> qfuse.Value | None:
+            return self.fusion.constant(1) if name == "nvfp4" else None
+
+        def weight(*shape: int) -> qfuse.Quantized:
+            return self.fusion.input("w", format, shape, scale())
+
+        ops: dict[str, Callable[[], Result]] = {
+            "quantize": lambda: qfuse.quantize(x(), format, scale()),
+            "dequantize": lambda: qfuse.dequantize(weight(m, k), "bf16"),
+            "matmul": lambda: qfuse.matmul(x(rows=TOKENS), weight(m, k)),
+            "grouped_matmul": lambda: qfuse.grouped_matmul(
+                x(rows=TOKENS * EXPERTS), weight(EXPERTS, max(m // EXPERTS, 1), k), self.integers()
+            ),
+        }
         if name in GROUPED_FORMATS:
-            yield (
-                f"grouped quantize {name}",
-                lambda: qfuse.grouped_block_quantize(x(), format, offsets(), scale()),
+            ops["grouped quantize"] = lambda: qfuse.grouped_block_quantize(
+                x(), format, self.integers(), scale()
             )
+        return {f"{op} {name}": recipe for op, recipe in ops.items()}
+
+    def all(self) -> dict[str, Callable[[], Result]]:
+        return self.plain() | {
+            op: make for name in FORMATS for op, make in self.in_format(name).items()
+        }
 
 
-def program_of(name: str, m: int, k: int) -> qfuse.Program:
-    f = qfuse.Fusion()
-    f.output("y", next(recipe() for each, recipe in recipes(f, m, k) if each == name))
-    program = qfuse.compile(f)
+def program_of(op: str, m: int, k: int) -> qfuse.Program:
+    recipes = Recipes(m, k)
+    recipes.fusion.output("y", recipes.all()[op]())
+    program = qfuse.compile(recipes.fusion)
     program.prepare()
     return program
 
@@ -140,7 +152,7 @@ def main() -> None:
     flags = parser.parse_args()
     cells = [
         (name, *map(int, shape.split("x")))
-        for name, _ in recipes(qfuse.Fusion(), 1, 1)
+        for name in Recipes(1, 1).all()
         if name.startswith(tuple(flags.ops))
         for shape in flags.shapes
     ]

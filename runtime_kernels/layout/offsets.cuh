@@ -29,6 +29,14 @@ QFUSE_CONSTEXPR i64 padded_row_capacity(i64 rows, i64 groups) {
   return rows + (kAtomRows - 1) * groups;
 }
 
+// Scales are moved in units of one atom's rows by so many atoms, which are a sector of each row.
+inline constexpr int kRelayoutAtoms = 8;
+
+QFUSE_CONSTEXPR i64 relayout_units(i64 rows, i64 groups, i64 columns) {
+  return padded_row_capacity(rows, groups) / kAtomRows *
+         ceil_div(columns, kRelayoutAtoms * kAtomColumns);
+}
+
 // E groups have E + 1 boundaries. Conventions differ in whether they list the first and the last.
 struct Offsets {
   const i32* rows;

@@ -6,13 +6,12 @@
 namespace qfuse::device {
 
 // Stores the scale at (row, column) of a linear matrix into its group's swizzled, padded place.
-// `Scales` is one byte, or a word of four when `Columns` is a multiple of four.
-template <int Columns, class Scales>
+template <int Columns>
 // NOLINTNEXTLINE(readability-identifier-naming): the name that nvFuser's users know
-QFUSE_DEVICE void preprocessGroupedMatmulInputSf(u8* swizzled, Scales scales, Group group, i32 row,
+QFUSE_DEVICE void preprocessGroupedMatmulInputSf(u8* swizzled, u8 scale, Group group, i32 row,
                                                  int column) {
   u8* const place = swizzled + swizzled_offset(group.padded_row(row), column, Columns);
-  *reinterpret_cast<Scales*>(place) = scales;
+  *place = scale;
   constexpr int kPadding = round_up(Columns, kAtomColumns) - Columns;
   if (column == Columns - 1) {
     QFUSE_UNROLL
@@ -61,9 +60,8 @@ struct SwizzledScales {
     QFUSE_DEVICE i64 offset() const {
       return swizzled_offset(group.padded_row(row), column, Columns);
     }
-    template <class Scales>
-    QFUSE_DEVICE void store(u8* swizzled, Scales scales) const {
-      preprocessGroupedMatmulInputSf<Columns>(swizzled, scales, group, row, column);
+    QFUSE_DEVICE void store(u8* swizzled, u8 scale) const {
+      preprocessGroupedMatmulInputSf<Columns>(swizzled, scale, group, row, column);
     }
   };
 

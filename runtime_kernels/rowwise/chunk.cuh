@@ -29,6 +29,12 @@ struct Chunk {
     return ChunkFit == Fit::Whole || (ChunkFit == Fit::WholeOrNone ? 0 : element) < live;
   }
 
+  // The part that lies in the first columns of rows that are a whole number of chunks wide.
+  template <int Columns, int Width>
+  QFUSE_DEVICE Chunk<Size, Fit::Ragged> before_padding() const {
+    return {first, lesser(live, Columns - static_cast<int>(u64(first) % Width))};
+  }
+
   // Whether it is the first of a run, such as a row or a block.
   template <int Run>
   QFUSE_DEVICE bool begins() const {

@@ -120,9 +120,9 @@ Fusion read_fusion_file(const FusionFlags& flags) {
     fail("'{}' is a file, which sets its own formats and dtypes; those flags are for built-ins",
          flags.fusion);
   }
-  const MappedFile file(flags.fusion);
+  const std::string text = read_file(flags.fusion, ir::kMaxFileBytes);
   try {
-    return Fusion::from_json(as_text(file.bytes()));
+    return Fusion::from_json(text);
   } catch (const Error& error) {
     fail("'{}': {}", flags.fusion, error.what());
   }

@@ -146,7 +146,13 @@ std::string load_chunk(KernelWriter& writer, NodeId id, int size) {
   const std::string pointer = source.pointer();
   const std::string index = source.index();
   const std::string condition = loader == "load_consecutive" ? source.when_consecutive(size) : "";
-  return fmt::format("{}({}, chunk, [&](u64 i) {{ return {}; }}{}{})", loader, pointer, index,
+  const Node& node = writer.graph()[id];
+  std::string chunk = "chunk";
+  if (node.pads && writer.computes(id)) {
+    chunk = fmt::format("chunk.template before_padding<{}, {}>()",
+                        writer.graph()[node.operands[0]].type.shape.back().constant, node.end);
+  }
+  return fmt::format("{}({}, {}, [&](u64 i) {{ return {}; }}{}{})", loader, pointer, chunk, index,
                      condition.empty() ? "" : ", ", condition);
 }
 

@@ -6,9 +6,20 @@
 
 namespace qfuse::codegen {
 
+namespace {
+
+KernelSource generate_with(KernelWriter writer) {
+  return std::visit([&](const auto& tile) { return generate(writer, tile); }, writer.plan().tile);
+}
+
+}  // namespace
+
 KernelSource generate_kernel(const ir::Graph& graph, const plan::KernelPlan& kernel) {
-  KernelWriter writer(graph, kernel);
-  return std::visit([&](const auto& tile) { return generate(writer, tile); }, kernel.tile);
+  return generate_with({graph, kernel, Naming::OfFusion});
+}
+
+KernelSource generate_shared_kernel(const ir::Graph& graph, const plan::KernelPlan& kernel) {
+  return generate_with({graph, kernel, Naming::OfKernel});
 }
 
 std::string translation_unit(std::span<const KernelSource> kernels) {
@@ -22,6 +33,14 @@ std::string translation_unit(std::span<const KernelSource> kernels) {
   for (const std::string_view header : headers) text += fmt::format("#include \"{}\"\n", header);
   for (const KernelSource& kernel : kernels) text += "\n" + kernel.text;
   return text;
+}
+
+std::vector<std::string> sources_to_run(const plan::Planner& planner, const Sizes& sizes) {
+  const plan::PlannedGraph& planned = planner.at(sizes);
+  std::vector<std::string> sources;
+  for (const plan::KernelPlan& kernel : planned.kernels(sizes))
+    sources.push_back(translation_unit(generate_shared_kernel(planned.graph, kernel)));
+  return sources;
 }
 
 }  // namespace qfuse::codegen

@@ -6,7 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "plan/plan.hpp"
+#include "plan/planner.hpp"
 
 namespace qfuse::codegen {
 
@@ -40,13 +40,18 @@ constexpr std::size_t kMaxArgumentWords = 512;
 constexpr std::size_t kTensorMapWords = 16;
 
 struct KernelSource {
+  std::string name;
   std::set<std::string_view> headers;
   std::string text;
   std::vector<Argument> arguments;
   bool native_conversions = false;
 };
 
+// With the numbers and names that the fusion has, for people to read.
 KernelSource generate_kernel(const ir::Graph& graph, const plan::KernelPlan& kernel);
+
+// The same without them, so that like kernels of any fusions have one text, and are compiled once.
+KernelSource generate_shared_kernel(const ir::Graph& graph, const plan::KernelPlan& kernel);
 
 // The kernels' texts, after the #include lines that they need.
 std::string translation_unit(std::span<const KernelSource> kernels);
@@ -54,5 +59,8 @@ std::string translation_unit(std::span<const KernelSource> kernels);
 inline std::string translation_unit(const KernelSource& kernel) {
   return translation_unit({&kernel, 1});
 }
+
+// What a run with these sizes compiles.
+std::vector<std::string> sources_to_run(const plan::Planner& planner, const Sizes& sizes);
 
 }  // namespace qfuse::codegen

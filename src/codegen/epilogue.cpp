@@ -29,7 +29,8 @@ class EpilogueWriter {
     for (const NodeId id : segment.stored) {
       stores += fmt::format("    store_result({} + i, results, {});\n", writer_.output({id}),
                             results.size());
-      results.push_back(fmt::format("{}{}", writer_.stores_unrounded(id) ? 'u' : 'v', id));
+      results.push_back(
+          fmt::format("{}{}", writer_.stores_unrounded(id) ? "raw" : "v", writer_.number(id)));
     }
     return fmt::format(R"(  const auto factors = [&]([[maybe_unused]] int group, float base) {{
     return array_of({factors});
@@ -95,7 +96,7 @@ class EpilogueWriter {
   }
 
   void load(NodeId id) {
-    add(fmt::format("const float v{} = widen({});\n", id,
+    add(fmt::format("const float v{} = widen({});\n", writer_.number(id),
                     fetched(writer_.type_of(id), stored_element(writer_, id))));
   }
 
@@ -104,8 +105,8 @@ class EpilogueWriter {
     if (is_view(node.op)) return load(id);
     if (node.op != ir::Op::Dequantize) return add(writer_.define_value(id));
     statements_ += "  " + declare_view(writer_, id);
-    add(writer_.define_rounded(
-        id, fmt::format("view{}[{}]", id, broadcast_index(writer_, node.type.shape))));
+    add(writer_.define_rounded(id, fmt::format("view{}[{}]", writer_.number(id),
+                                               broadcast_index(writer_, node.type.shape))));
   }
 
   KernelWriter& writer_;

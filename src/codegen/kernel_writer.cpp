@@ -44,6 +44,14 @@ bool KernelWriter::computes(ir::NodeId id) const {
   return std::ranges::binary_search(segment().computed, id);
 }
 
+int KernelWriter::number(ir::NodeId id) {
+  return naming_ == Naming::OfFusion ? id : numbers_.emplace(id, numbers_.size()).first->second;
+}
+
+std::string KernelWriter::suffix_for(std::string_view name) const {
+  return naming_ == Naming::OfFusion ? identifier_suffix(name) : "";
+}
+
 std::string KernelWriter::argument(Argument argument, std::string_view type, std::string name) {
   const auto found = std::ranges::find(source_.arguments, argument);
   if (found != source_.arguments.end()) {
@@ -63,7 +71,7 @@ std::string KernelWriter::buffer_argument(ir::Buffer buffer, std::string_view qu
       buffer.part == Part::Data ? "t" : fmt::format("p{}_", static_cast<int>(buffer.part));
   return argument(
       buffer, fmt::format("{}{}*", qualifier, info(graph_.dtype_of(buffer)).device_type),
-      fmt::format("{}{}{}", prefix, buffer.node, identifier_suffix(port_name(graph_, buffer))));
+      fmt::format("{}{}{}", prefix, number(buffer.node), suffix_for(port_name(graph_, buffer))));
 }
 
 std::string KernelWriter::input(ir::Buffer buffer) { return buffer_argument(buffer, "const "); }
@@ -80,7 +88,7 @@ std::string KernelWriter::faults() {
 }
 
 std::string KernelWriter::row_gap(ir::NodeId input) {
-  return argument(RowGap{input}, "i64", fmt::format("row_gap{}", input));
+  return argument(RowGap{input}, "i64", fmt::format("row_gap{}", number(input)));
 }
 
 std::string KernelWriter::tensor_map(const TensorMap& map) {
@@ -94,7 +102,7 @@ std::string KernelWriter::extent(const Dim& dim) {
 
 std::string KernelWriter::size(const std::string& symbol) {
   return argument(symbol, "i64",
-                  fmt::format("size{}{}", source_.arguments.size(), identifier_suffix(symbol)));
+                  fmt::format("size{}{}", source_.arguments.size(), suffix_for(symbol)));
 }
 
 std::string_view KernelWriter::type_of(ir::NodeId id) const {
@@ -105,19 +113,22 @@ std::string KernelWriter::define_value(ir::NodeId id) {
   const ir::Node& node = graph_[id];
   if (node.op == ir::Op::Constant) return define_rounded(id, float_literal(node.constant));
   include("core/pointwise.cuh");
-  return define_rounded(
-      id, fmt::format("op::{}(v{})", info(node.op).name, fmt::join(node.operands, ", v")));
+  std::vector<int> operands(node.operands.size());
+  std::ranges::transform(node.operands, operands.begin(),
+                         [&](ir::NodeId operand) { return number(operand); });
+  return define_rounded(id,
+                        fmt::format("op::{}(v{})", info(node.op).name, fmt::join(operands, ", v")));
 }
 
-std::string KernelWriter::define_rounded(ir::NodeId id, std::string_view expression) const {
+std::string KernelWriter::define_rounded(ir::NodeId id, std::string_view expression) {
   if (graph_[id].type.dtype == DType::F32) {
-    return fmt::format("const float v{} = {};\n", id, expression);
+    return fmt::format("const float v{} = {};\n", number(id), expression);
   }
   if (stores_unrounded(id)) {
-    return fmt::format("[[maybe_unused]] const float u{0} = {1}, v{0} = {2}::round(u{0});\n", id,
-                       expression, type_of(id));
+    return fmt::format("[[maybe_unused]] const float raw{0} = {1}, v{0} = {2}::round(raw{0});\n",
+                       number(id), expression, type_of(id));
   }
-  return fmt::format("const float v{} = {}::round({});\n", id, type_of(id), expression);
+  return fmt::format("const float v{} = {}::round({});\n", number(id), type_of(id), expression);
 }
 
 bool KernelWriter::stores_unrounded(ir::NodeId id) const {
@@ -133,6 +144,8 @@ KernelSource KernelWriter::finish(std::string_view config, std::string_view body
     launch += fmt::format(", in clusters of {}, with {} bytes of dynamic shared memory",
                           kernel_.cluster, kernel_.shared_bytes);
   }
+  source_.name = kernel_.name;
+  if (naming_ == Naming::OfKernel) source_.name.erase(source_.name.rfind('_'));
   const bool has_maps = std::ranges::any_of(source_.arguments, is_tensor_map);
   source_.text = fmt::format(
       R"(namespace qfuse::device::{name}_parts {{
@@ -149,7 +162,7 @@ extern "C" __global__ void __launch_bounds__({bounds}) {name}({in_place}const Ar
 
 }}  // namespace qfuse::device::{name}_parts
 )",
-      fmt::arg("name", kernel_.name), fmt::arg("config", config), fmt::arg("fields", fields_),
+      fmt::arg("name", source_.name), fmt::arg("config", config), fmt::arg("fields", fields_),
       fmt::arg("bounds", bounds), fmt::arg("launch", launch), fmt::arg("faults", fault_report_),
       fmt::arg("in_place", has_maps ? "__grid_constant__ " : ""), fmt::arg("body", body));
   source_.native_conversions = kernel_.native_conversions;

@@ -56,8 +56,7 @@ std::string global_scales(KernelWriter& writer, const ir::Node& quantized) {
 }
 
 std::string scale_layout(KernelWriter& writer, const ir::Node& node) {
-  const std::optional<Format>& format = node.type.format;
-  if (format && format->layout == ScaleLayout::Linear) {
+  if (node.type.format->layout == ScaleLayout::Linear) {
     if (!writer.graph().has_many_global_scales(node)) return "LinearScales{}";
     return fmt::format("StackedScales<{}>{{}}", ir::Graph::matrix_blocks(node));
   }
@@ -112,7 +111,7 @@ std::string declare_view(KernelWriter& writer, ir::NodeId dequantize) {
   const ir::NodeId quantized = node.operands[0];
   std::string scales = node.leaves_global_scale ? "ConstantGlobalScale{}"
                                                 : global_scales(writer, writer.graph()[quantized]);
-  return fmt::format("  const auto view{} = {};\n", dequantize,
+  return fmt::format("  const auto view{} = {};\n", writer.number(dequantize),
                      view_of(writer, quantized, std::move(scales)));
 }
 

@@ -13,8 +13,8 @@ std::string global_scales(KernelWriter& writer, const ir::Node& quantized);
 // Two arguments: where the scales are, and the zero points.
 std::string scales_and_zero_points(KernelWriter& writer, ir::NodeId quantized);
 
-// An expression for the layout of the scales of a quantized node, or of one that moves scales.
-// Grouped scales need declare_groups.
+// An expression for the layout of the scales of a quantized node. Grouped scales need
+// declare_groups.
 std::string scale_layout(KernelWriter& writer, const ir::Node& node);
 
 // The ExpertGroups of a node with offsets.
@@ -26,7 +26,7 @@ std::string declare_groups(KernelWriter& writer);
 // An expression for a QuantizedView of the node.
 std::string view_of(KernelWriter& writer, ir::NodeId quantized, std::string global_scales);
 
-// Declares view<id>, for the operand of a dequantize.
+// Declares view<number>, for the operand of a dequantize.
 std::string declare_view(KernelWriter& writer, ir::NodeId dequantize);
 
 }  // namespace qfuse::codegen

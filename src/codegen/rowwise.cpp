@@ -40,9 +40,9 @@ class Hooks {
     std::string fields;
     std::vector<std::string> names;
     for (const auto& [id, expression] : loads_) {
-      loads += fmt::format("    auto in{} = {};\n", id, expression);
-      fields += fmt::format("      decltype(in{0}) v{0};\n", id);
-      names.push_back(fmt::format("in{}", id));
+      loads += fmt::format("    auto in{} = {};\n", number(id), expression);
+      fields += fmt::format("      decltype(in{0}) v{0};\n", number(id));
+      names.push_back(fmt::format("in{}", number(id)));
     }
     return fmt::format(R"({}  const auto load = [&]([[maybe_unused]] auto chunk) {{
 {}    struct Inputs {{
@@ -61,7 +61,7 @@ class Hooks {
       const bool per_row = graph_[id].type.shape != segment_.shape;
       ending += fmt::format("    {}({}, chunk, out{});\n",
                             per_row ? "store_per_row<Config::kColumns>" : "store_chunk",
-                            writer_.output({id}), id);
+                            writer_.output({id}), number(id));
     }
     if (segment_.anchor) results.push_back(graph_[*segment_.anchor].operands[0]);
     return fmt::format(
@@ -69,7 +69,7 @@ class Hooks {
         "{{\n"
         "{}{}    return {};\n  }};\n",
         math_for({results.begin(), results.end()}), ending,
-        segment_.anchor ? fmt::format("out{}", results.back()) : "nullptr");
+        segment_.anchor ? fmt::format("out{}", number(results.back())) : "nullptr");
   }
 
   std::string declare_each_row() const {
@@ -88,6 +88,8 @@ class Hooks {
   }
 
  private:
+  int number(NodeId id) const { return writer_.number(id); }
+
   std::string load_codes(NodeId id, int chunk) {
     const Node& node = graph_[id];
     reads_grouped_scales_ |= graph_[node.operands[0]].offsets.has_value();
@@ -95,9 +97,9 @@ class Hooks {
     const bool aligned = !segment_.by_rows || segment_.shape.back().constant % chunk == 0;
     if (aligned && node.type.shape == segment_.shape) {
       still_encoded_.insert(id);
-      return fmt::format("view{}.load(chunk)", id);
+      return fmt::format("view{}.load(chunk)", number(id));
     }
-    return fmt::format("view{}.gather(chunk, [&](u64 i) {{ return {}; }})", id,
+    return fmt::format("view{}.gather(chunk, [&](u64 i) {{ return {}; }})", number(id),
                        broadcast_index(writer_, node.type.shape));
   }
 
@@ -118,21 +120,21 @@ class Hooks {
 
   std::string define(NodeId id, std::string_view element) const {
     if (!loads_.contains(id)) return writer_.define_value(id);
-    const std::string loaded =
-        fmt::format("{}{}[{}]", still_encoded_.contains(id) ? "decoded" : "in.v", id, element);
+    const std::string loaded = fmt::format(
+        "{}{}[{}]", still_encoded_.contains(id) ? "decoded" : "in.v", number(id), element);
     if (graph_[id].op == Op::Dequantize && writer_.computes(id))
       return writer_.define_rounded(id, loaded);
-    return fmt::format("const float v{} = {};\n", id, loaded);
+    return fmt::format("const float v{} = {};\n", number(id), loaded);
   }
 
-  // Statements that fill the array out<id> for each result. What all elements of a chunk share
+  // Statements that fill the array out<number> for each result. What all elements of a chunk share
   // comes before the loop, because the compiler does not merge work that follows inline PTX.
   std::string math_for(const std::set<NodeId>& results) const {
     std::string shared;
     std::string each;
     for (const NodeId id : needed_for(results)) {
       if (still_encoded_.contains(id)) {
-        shared += fmt::format("    const auto decoded{0} = in.v{0}.decode();\n", id);
+        shared += fmt::format("    const auto decoded{0} = in.v{0}.decode();\n", number(id));
       }
       const Shape& shape = graph_[id].type.shape;
       if (shape.empty() || (segment_.by_rows && shape.back() == Dim(1))) {
@@ -142,8 +144,8 @@ class Hooks {
       }
     }
     for (const NodeId id : results) {
-      shared += fmt::format("    Array<float, Config::kChunkSize> out{};\n", id);
-      each += fmt::format("      out{0}[e] = v{0};\n", id);
+      shared += fmt::format("    Array<float, Config::kChunkSize> out{};\n", number(id));
+      each += fmt::format("      out{0}[e] = v{0};\n", number(id));
     }
     return fmt::format(
         "{}    QFUSE_UNROLL\n    for (int e = 0; e < Config::kChunkSize; ++e) {{\n{}    }}\n",
@@ -153,7 +155,7 @@ class Hooks {
   // A lambda that gives a chunk of one value.
   std::string chunk_of(NodeId id) const {
     return fmt::format("[&]([[maybe_unused]] const auto& in) {{\n{}      return out{};\n    }}",
-                       indented(math_for({id})), id);
+                       indented(math_for({id})), number(id));
   }
 
   KernelWriter& writer_;
@@ -167,10 +169,12 @@ class Hooks {
 
 std::string relayout_body(KernelWriter& writer, NodeId id) {
   writer.include("rowwise/relayout.cuh");
-  const std::array arguments{writer.element_count(), writer.input({writer.graph()[id].operands[0]}),
-                             writer.output({id}), scale_layout(writer, writer.graph()[id])};
-  return fmt::format("{}{}  run_relayout<Config>({}, load_groups);\n", kPrologue,
-                     declare_groups(writer), fmt::join(arguments, ", "));
+  const Node& node = writer.graph()[id];
+  const std::array arguments{writer.row_count(), writer.input({node.operands[0]}),
+                             writer.output({id})};
+  return fmt::format("{}{}  run_relayout<Config, {}, Groups>({}, load_groups);\n", kPrologue,
+                     declare_groups(writer), writer.graph().scale_columns(node),
+                     fmt::join(arguments, ", "));
 }
 
 std::string streaming_body(KernelWriter& writer, int chunk) {
@@ -203,8 +207,9 @@ std::string streaming_body(KernelWriter& writer, int chunk) {
 
 KernelSource generate(KernelWriter& writer, const plan::RowwiseTile& tile) {
   const plan::Segment& segment = writer.segment();
-  std::string config;
-  config += config_constant("kThreads", tile.threads());
+  std::string config = config_constant("kThreads", tile.threads());
+  if (is_anchored_by(writer.graph(), segment, Op::GroupScales))
+    return writer.finish(config, relayout_body(writer, *segment.anchor));
   config += config_constant("kChunkSize", tile.k);
   config += config_constant("kChunks", tile.m);
   if (tile.row_threads > 0) {
@@ -218,10 +223,8 @@ KernelSource generate(KernelWriter& writer, const plan::RowwiseTile& tile) {
     config += fmt::format("  static constexpr Fit kEndFit = Fit::{};\n",
                           whole ? "WholeOrNone" : "Ragged");
   }
-  if (segment.helper) return writer.finish(config, helper_body(writer, tile));
-  return writer.finish(config, is_anchored_by(writer.graph(), segment, Op::GroupScales)
-                                   ? relayout_body(writer, *segment.anchor)
-                                   : streaming_body(writer, tile.k));
+  return writer.finish(config,
+                       segment.helper ? helper_body(writer, tile) : streaming_body(writer, tile.k));
 }
 
 }  // namespace qfuse::codegen

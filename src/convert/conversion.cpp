@@ -12,6 +12,7 @@ namespace {
 constexpr std::int64_t kWorkers = 6;
 constexpr std::size_t kLeastBudget = 64 << 20;
 constexpr std::size_t kPieceBytes = 8 << 20;
+constexpr std::size_t kWorthTheGpu = 32 << 10;  // less takes a core no longer than a trip there
 
 class MemoryBudget {
  public:
@@ -44,7 +45,7 @@ void for_each_piece(const io::ModelFiles& model, const std::string& key,
   for (std::size_t offset = 0; offset < bytes.size(); offset += kPieceBytes) {
     const auto piece = bytes.subspan(offset, std::min(kPieceBytes, bytes.size() - offset));
     visit(offset, piece);
-    model.file_of(key).mapping().release(piece);
+    model.file_of(key).release(piece);
   }
 }
 
@@ -80,6 +81,7 @@ void Conversion::run(const std::filesystem::path& output, const Json& quantizati
   // The driver takes long to start, so the copying goes on meanwhile.
   const std::shared_future<std::unique_ptr<Backend>> backend =
       std::async(std::launch::async, [&] { return std::make_unique<Backend>(options_.device); });
+  const Backend cpu("cpu");
   Output files(input_, output, plans_);
   const auto copy_tensor = [&](const std::string& key) {
     for_each_piece(input_, key, [&](std::size_t offset, std::span<const std::byte> piece) {
@@ -88,7 +90,8 @@ void Conversion::run(const std::filesystem::path& output, const Json& quantizati
     });
   };
   const auto run_task = [&](const Task& task) {
-    const Backend& device = *backend.get();
+    const bool is_tiny = options_.device.empty() && task.memory_bytes < kWorthTheGpu;
+    const Backend& device = is_tiny ? cpu : *backend.get();
     const auto reservation = budget.reserve(task.memory_bytes);
     try {
       task.run(device, files.shard(shard_of(task.keys[0])));

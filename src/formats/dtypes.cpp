@@ -10,6 +10,11 @@ std::string_view name_of(DType dtype) { return info(dtype).name; }
 DType dtype_named(std::string_view name) { return row_named(kDTypes, name, "dtype").dtype; }
 std::size_t size_of(DType dtype) { return info(dtype).size; }
 
+std::optional<DType> dtype_with_long_name(std::string_view name) {
+  const auto* const row = std::ranges::find(kDTypes, name, &DTypeInfo::long_name);
+  return row != kDTypes.end() ? std::optional(row->dtype) : std::nullopt;
+}
+
 bool is_float(DType dtype) {
   return dtype == DType::BF16 || dtype == DType::F16 || dtype == DType::F32;
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 #include "qfuse/dtype.hpp"
@@ -13,19 +14,22 @@ struct DTypeInfo {
   DType dtype;
   std::string_view name;
   std::string_view file_name;    // in safetensors
+  std::string_view long_name;    // in PyTorch and NumPy
   std::string_view device_type;  // in runtime_kernels/
   std::size_t size;
 };
 
 inline constexpr std::array<DTypeInfo, 5> kDTypes{{
-    {DType::BF16, "bf16", "BF16", "BF16", 2},
-    {DType::F16, "f16", "F16", "F16", 2},
-    {DType::F32, "f32", "F32", "F32", 4},
-    {DType::I32, "i32", "I32", "i32", 4},
-    {DType::U8, "u8", "U8", "u8", 1},
+    {DType::BF16, "bf16", "BF16", "bfloat16", "BF16", 2},
+    {DType::F16, "f16", "F16", "float16", "F16", 2},
+    {DType::F32, "f32", "F32", "float32", "F32", 4},
+    {DType::I32, "i32", "I32", "int32", "i32", 4},
+    {DType::U8, "u8", "U8", "uint8", "u8", 1},
 }};
 
 inline const DTypeInfo& info(DType dtype) { return kDTypes.at(static_cast<std::size_t>(dtype)); }
+
+std::optional<DType> dtype_with_long_name(std::string_view name);
 
 constexpr std::int64_t kMaxElements = std::int64_t{1} << 40;
 

@@ -29,7 +29,7 @@ class ModelFiles {
   bool has(const std::string& key) const { return shard_of_.contains(key); }
   const SafetensorsReader& file_of(const std::string& key) const;
   const StoredTensor& at(const std::string& key) const { return file_of(key).at(key); }
-  void release(const std::string& key) const { file_of(key).mapping().release(at(key).bytes); }
+  void release(const std::string& key) const { file_of(key).release(at(key).bytes); }
 
   // A folder's config.json; empty for a file.
   const Json& config() const { return config_; }

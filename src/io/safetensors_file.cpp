@@ -119,6 +119,13 @@ const StoredTensor& SafetensorsReader::at(const std::string& name) const {
   return found->second;
 }
 
+void SafetensorsReader::release(std::span<const std::byte> bytes) const {
+  // A release stops every core, and takes the neighbours along. So of tiny tensors, few need one.
+  constexpr std::size_t kWorthACall = 256 << 10;
+  const std::size_t one_in = kWorthACall * tensors_.size() / file_.bytes().size() + 1;
+  if (bytes.size() >= kWorthACall || releases_++ % one_in == 0) file_.release(bytes);
+}
+
 HostTensor SafetensorsReader::load(const std::string& name) const {
   const StoredTensor& tensor = at(name);
   const std::optional<DType> dtype = dtype_of(tensor.type);

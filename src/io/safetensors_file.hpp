@@ -42,7 +42,9 @@ class SafetensorsReader {
   bool has(const std::string& name) const { return tensors_.contains(name); }
   const StoredTensor& at(const std::string& name) const;
   HostTensor load(const std::string& name) const;
-  const MappedFile& mapping() const { return file_; }
+
+  // Says that a tensor, or a piece of it, need not stay in memory.
+  void release(std::span<const std::byte> bytes) const;
 
  private:
   void read_header();
@@ -51,6 +53,7 @@ class SafetensorsReader {
   MappedFile file_;
   std::map<std::string, StoredTensor> tensors_;
   Metadata metadata_;
+  mutable std::atomic<std::size_t> releases_ = 0;
 };
 
 // Tensors are declared first, and may then be written in any order, by any thread.

@@ -13,6 +13,8 @@
 
 namespace qfuse::ir {
 
+inline constexpr std::size_t kMaxFileBytes = 16 << 20;  // of a fusion file
+
 // Nodes are numbered as they are added, so every operand has a lower number than its user.
 using NodeId = int;
 
@@ -31,6 +33,7 @@ struct Node {
   std::int64_t begin = 0;  // the columns of a slice
   std::int64_t end = 0;
   bool leaves_global_scale = false;  // a dequantize that the planner puts before a matmul does
+  bool pads = false;  // a slice that the planner puts there goes past the last column, with zeros
 };
 
 // The operands that go by name, and are always read from memory.

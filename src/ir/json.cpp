@@ -17,7 +17,6 @@ using ir::Op;
 
 constexpr const char* kVersionKey = "qfuse_fusion";
 constexpr int kVersion = 1;
-constexpr std::size_t kMaxFileBytes = 16 << 20;
 
 std::string id_text(NodeId id) { return fmt::format("v{}", id); }
 
@@ -156,7 +155,7 @@ std::string Fusion::to_json() const {
 }
 
 Fusion Fusion::from_json(std::string_view text) {
-  if (text.size() > kMaxFileBytes) fail("a fusion file may have at most 16 MiB");
+  if (text.size() > ir::kMaxFileBytes) fail("a fusion file may have at most 16 MiB");
   const Json file = parse_json(text);
   if (const int version = int_member(file, kVersionKey); version != kVersion) {
     fail("the fusion file has version {}; this qfuse reads version {}", version, kVersion);

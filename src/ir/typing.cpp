@@ -234,7 +234,7 @@ Type with_columns(Type x, std::int64_t columns) {
 
 Type slice_type(const Node& node, const Type& x) {
   const std::int64_t columns = columns_of(x);
-  if (node.begin < 0 || node.begin >= node.end || node.end > columns) {
+  if (node.begin < 0 || node.begin >= node.end || (node.end > columns && !node.pads)) {
     fail("the columns go from {} to {}; {} needs 0 <= begin < end <= {}", node.begin, node.end,
          describe(x), columns);
   }
@@ -284,7 +284,7 @@ void check_operand_roles(const Node& node) {
 void check_view_depth(const Graph& graph, const Node& node) {
   int depth = 0;
   for (const Node* view = &node; is_view(view->op); view = &graph[view->operands[0]]) ++depth;
-  if (depth > kMaxViewDepth)
+  if (depth > kMaxViewDepth && !node.pads)
     fail("at most {} slices and gathers may follow one another", kMaxViewDepth);
 }
 

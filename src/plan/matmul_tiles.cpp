@@ -65,13 +65,20 @@ Decision usual_strategy(const MatmulProblem& problem, const Architecture& arch,
   return {is_sure || is_mma_faster(problem, arch) ? Strategy::Mma : for_many};
 }
 
+// Where the fp32 cores are the usual choice for few tokens, forced fields are theirs at any M.
+std::optional<Strategy> asked_strategy(const Request& request, const MatmulProblem& problem) {
+  if (request.strategy.empty() && !request.tile.empty() && why_not_tensor_cores(problem))
+    return Strategy::Simt;
+  return strategy_named(request.strategy);
+}
+
 // A request, and the problem that it leaves for the kernel.
 class Chooser {
  public:
   Chooser(const MatmulProblem& problem, const Architecture& arch, Request request)
       : arch_(arch),
         request_(std::move(request)),
-        asked_(strategy_named(request_.strategy)),
+        asked_(asked_strategy(request_, problem)),
         decoded_(decoded_for(asked_, problem)),
         problem_(after_decoding(problem.with_matrices(1), decoded_)) {}
 

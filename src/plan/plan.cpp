@@ -6,7 +6,7 @@
 #include "formats/dtypes.hpp"
 #include "formats/faults.hpp"
 #include "ir/typing.hpp"
-#include "layout/swizzle.cuh"
+#include "layout/offsets.cuh"
 #include "plan/large_tiles.hpp"
 #include "plan/mma_rules.hpp"
 #include "plan/rowwise_tiles.hpp"
@@ -45,6 +45,11 @@ struct BlockCounter {
       // Even an empty tensor has a nested offset and a map to write.
       const std::int64_t scales = ceil_div(work.elements, block_size(graph[*segment.anchor].type));
       return std::max<std::int64_t>(1, ceil_div(scales, tile.elements()));
+    }
+    if (is_anchored_by(graph, segment, Op::GroupScales)) {
+      const ir::Node& anchor = graph[*segment.anchor];
+      return device::relayout_units(work.rows, graph.group_count(anchor),
+                                    graph.scale_columns(anchor));
     }
     if (segment.by_rows) return ceil_div(work.rows, tile.threads() / tile.row_threads);
     return ceil_div(work.elements, tile.elements());
@@ -124,11 +129,10 @@ bool converts_fp4(const MatmulProblem& problem, Strategy strategy) {
 
 // Reserves so much shared memory that no further block fits an SM.
 template <class TensorCoreTile>
-void reserve(KernelPlan& kernel, const TensorCoreTile& tile, const MatmulProblem& problem,
-             const Architecture& arch) {
+void reserve(KernelPlan& kernel, const TensorCoreTile& tile, int k, const Architecture& arch) {
   kernel.resident_blocks = tile.blocks_per_sm;
   kernel.shared_bytes =
-      std::max(tile.shared_bytes(problem.k), arch.shared_bytes_each(tile.blocks_per_sm + 1) + 1024);
+      std::max(tile.shared_bytes(k), arch.shared_bytes_each(tile.blocks_per_sm + 1) + 1024);
   kernel.cluster = tile.cluster();
 }
 
@@ -174,14 +178,16 @@ KernelPlan plan_kernel(const ir::Graph& graph, const Segment& segment, int index
   KernelPlan kernel = plan_with(choose_matmul_tile(problem, target));
   kernel.most_tokens = problem.most_tokens;
   kernel.native_conversions &= converts_fp4(problem, strategy_of(kernel.tile));
+  const auto k = static_cast<int>(
+      graph[graph[*segment.anchor].operands[1]].type.shape.back().constant);  // with any padding
   if (const auto* const mma = std::get_if<MmaTile>(&kernel.tile)) {
-    reserve(kernel, *mma, problem, arch);
+    reserve(kernel, *mma, k, arch);
     kernel.needs_sm90 = needs_sm90(*mma);
   } else if (const auto* const large = std::get_if<LargeTile>(&kernel.tile)) {
-    reserve(kernel, *large, problem, arch);
+    reserve(kernel, *large, k, arch);
     kernel.needs_sm90 = needs_sm90(*large);
   } else if (const auto* const tcgen05 = std::get_if<Tcgen05Tile>(&kernel.tile)) {
-    reserve(kernel, *tcgen05, problem, arch);
+    reserve(kernel, *tcgen05, k, arch);
   }
   return kernel;
 }

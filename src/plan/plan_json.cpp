@@ -30,7 +30,7 @@ Json op_names(const ir::Graph& graph, const Segment& segment) {
   for (const ir::NodeId id : segment.anchors()) ids.insert(std::ranges::lower_bound(ids, id), id);
   if (segment.decoded) ids.push_back(*segment.decoded);
   Json names = Json::array();
-  for (const ir::NodeId id : ids) names.push_back(info(graph[id].op).name);
+  for (const ir::NodeId id : ids) names.push_back(graph[id].pads ? "pad" : info(graph[id].op).name);
   return names;
 }
 

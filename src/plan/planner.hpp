@@ -26,6 +26,7 @@ class Planner {
  public:
   Planner(const ir::Graph& graph, Target target);
 
+  const ir::Graph& graph() const { return graph_; }  // as the user gave it
   const Target& target() const { return target_; }
   const PlannedGraph& smallest() const { return smallest_; }  // that of the first size class
   bool varies_with_sizes() const { return varies_; }

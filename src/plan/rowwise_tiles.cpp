@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "formats/formats.hpp"
-#include "layout/swizzle.cuh"
 #include "plan/rowwise_demands.hpp"
 
 namespace qfuse::plan {
@@ -170,9 +169,6 @@ TileChoice fit_rowwise_tile(const ir::Graph& graph, const Segment& segment, bool
     return {own, fmt::format("{}: {}'s tile for nested statistics", origin, arch.name)};
   }
   if (segment.by_rows) share_out_rows(tile, demands);
-  if (anchor == Op::GroupScales) {
-    tile.k = segment.shape[1].constant % device::kAtomColumns == 0 ? device::kAtomColumns : 1;
-  }
   return {tile, why};
 }
 

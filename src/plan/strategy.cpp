@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/typing.hpp"
+
 namespace qfuse::plan {
 namespace {
 
@@ -16,6 +18,21 @@ constexpr std::array<StrategyInfo, 6> kStrategies{{{Strategy::Simt, "simt"},
                                                    {Strategy::Wgmma, "wgmma"},
                                                    {Strategy::Tcgen05, "tcgen05"},
                                                    {Strategy::Dequantize, "dequantize"}}};
+
+bool needs_only_padding(const MatmulProblem& problem) {
+  return why_not_tensor_cores(problem) && problem.k < ir::kMaxIndexedSize / 2 &&
+         !why_not_tensor_cores(after_decoding(problem, Decoded::Padded));
+}
+
+// Two more passes over the weights cost as much as these tokens do on the fp32 cores, which load
+// single elements for an odd K. Weights that are rounded to 16 bits have one error for each code
+// of a block, so in long blocks the errors would add up.
+bool repays_padding(const MatmulProblem& problem) {
+  constexpr int kLongestBlock = 64;
+  const int tokens = (problem.k % 8 == 0 ? 24 : 8) * std::max(problem.groups, 1);
+  const int block = problem.format ? problem.format->block : 1;
+  return problem.most_tokens > tokens && block != kWholeRow && block <= kLongestBlock;
+}
 
 }  // namespace
 
@@ -38,16 +55,21 @@ Strategy strategy_of(const Tile& matmul_tile) {
 
 Decoded decoded_for(std::optional<Strategy> strategy, const MatmulProblem& problem) {
   if (strategy == Strategy::Tcgen05 && problem.is_block_scaled()) return Decoded::Neither;
+  if (strategy != Strategy::Simt && needs_only_padding(problem) &&
+      (strategy || repays_padding(problem))) {
+    return Decoded::Padded;
+  }
   const bool needs_floats = strategy == Strategy::Tcgen05 || strategy == Strategy::Dequantize;
   return needs_floats && problem.format ? Decoded::Both : Decoded::X;
 }
 
 MatmulProblem after_decoding(MatmulProblem problem, Decoded decoded) {
   if (decoded != Decoded::Neither) problem.x_format.reset();
-  if (decoded == Decoded::Both) {
+  if (decoded >= Decoded::Both && problem.format) {
     problem.format.reset();
     problem.weight_dtype = problem.activation;
   }
+  if (decoded == Decoded::Padded) problem.k = static_cast<int>(padded_depth(problem.k));
   return problem;
 }
 

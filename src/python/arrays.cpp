@@ -13,25 +13,14 @@ using Code = nb::dlpack::dtype_code;
 constexpr int kCpu = nb::device::cpu::value;
 constexpr int kCuda = nb::device::cuda::value;
 
-struct ForeignDType {
-  DType dtype;
-  std::string_view name;
-  Code code;
-};
-
-constexpr std::array<ForeignDType, 5> kForeignDTypes{{{DType::BF16, "bfloat16", Code::Bfloat},
-                                                      {DType::F16, "float16", Code::Float},
-                                                      {DType::F32, "float32", Code::Float},
-                                                      {DType::I32, "int32", Code::Int},
-                                                      {DType::U8, "uint8", Code::UInt}}};
-
 nb::dlpack::dtype to_dlpack(DType dtype) {
-  const Code code = std::ranges::find(kForeignDTypes, dtype, &ForeignDType::dtype)->code;
+  Code code = dtype == DType::BF16 ? Code::Bfloat : Code::Float;
+  if (!is_float(dtype)) code = dtype == DType::U8 ? Code::UInt : Code::Int;
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
 DType from_dlpack(const std::string& name, nb::dlpack::dtype type) {
-  for (const ForeignDType& row : kForeignDTypes) {
+  for (const DTypeInfo& row : kDTypes) {
     if (to_dlpack(row.dtype) == type) return row.dtype;
   }
   fail("'{}' has a dtype of {} bits that qfuse does not take; allowed: bf16, f16, f32, i32, u8",
@@ -77,8 +66,8 @@ DType dtype_from(nb::handle dtype) {
   // Such as torch.float32, or the class numpy.float32.
   const auto text = nb::cast<std::string>(nb::str(nb::getattr(dtype, "__name__", dtype)));
   const std::string_view name = std::string_view(text).substr(text.rfind('.') + 1);
-  const auto* const row = std::ranges::find(kForeignDTypes, name, &ForeignDType::name);
-  return row != kForeignDTypes.end() ? row->dtype : dtype_named(text);
+  const std::optional<DType> found = dtype_with_long_name(name);
+  return found ? *found : dtype_named(text);
 }
 
 std::optional<DType> optional_dtype_from(nb::handle dtype) {

@@ -58,9 +58,11 @@ std::size_t fill_cache(const plan::Planner& planner, const Sizes& least, const S
   std::set<std::string> distinct;
   for (const auto& [planned, segment, size_class] : kernels) {
     plan::KernelPlan kernel = planned->plan_kernel(segment, size_class);
-    distinct.insert(codegen::translation_unit(codegen::generate_kernel(planned->graph, kernel)));
+    distinct.insert(
+        codegen::translation_unit(codegen::generate_shared_kernel(planned->graph, kernel)));
     kernel.native_conversions = false;  // in case they fail their check
-    distinct.insert(codegen::translation_unit(codegen::generate_kernel(planned->graph, kernel)));
+    distinct.insert(
+        codegen::translation_unit(codegen::generate_shared_kernel(planned->graph, kernel)));
   }
   const plan::Architecture& arch = planner.target().arch;
   if (arch.has_tcgen05()) distinct.insert(native_check_source());

@@ -59,7 +59,7 @@ int Device::attribute(CUdevice_attribute which) const {
 
 CUfunction Device::load(const std::string& source, const std::string& kernel,
                         int shared_bytes) const {
-  return kernels_.get(kernel + "\n" + source, [&] {
+  return kernels_.get(source, [&] {
     const std::string& cubin = jit::cubin_for(source, target_, kernel);
     const DeviceScope scope(*this);
     CUmodule module = nullptr;

@@ -78,9 +78,9 @@ Executor::LoadedKernel Executor::load(const plan::PlannedGraph& planned, std::si
   }
   kernel.native_conversions = kernel.native_conversions && passes_native_check(device_);
   if (!planned.segmentation.temporaries.empty()) device_.pool();
-  codegen::KernelSource source = codegen::generate_kernel(planned.graph, kernel);
+  codegen::KernelSource source = codegen::generate_shared_kernel(planned.graph, kernel);
   CUfunction function =
-      device_.load(codegen::translation_unit(source), kernel.name, kernel.shared_bytes);
+      device_.load(codegen::translation_unit(source), source.name, kernel.shared_bytes);
   return {std::move(kernel), std::move(source.arguments), function};
 }
 

@@ -29,7 +29,7 @@ struct Program::State {
     return planner.at(sizes);
   }
 
-  const ir::Graph& ports() const { return planner.smallest().graph; }
+  const ir::Graph& ports() const { return planner.graph(); }
   std::string_view arch() const { return planner.target().arch.name; }
 
   const plan::Planner planner;

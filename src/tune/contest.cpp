@@ -110,11 +110,8 @@ class Contest {
 
 void compile_kernels(const Trial& trial, const plan::Target& target) {
   const plan::Planner planner(trial.fusion.graph(), target);
-  const plan::PlannedGraph& planned = planner.at(trial.samples[0].sizes);
-  for (const plan::KernelPlan& kernel : planned.kernels(trial.samples[0].sizes)) {
-    jit::cubin_for(codegen::translation_unit(codegen::generate_kernel(planned.graph, kernel)),
-                   target.arch.name, kernel.name);
-  }
+  for (const std::string& source : codegen::sources_to_run(planner, trial.samples[0].sizes))
+    jit::cubin_for(source, target.arch.name);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "formats/dtypes.hpp"
 #include "formats/formats.hpp"
 #include "support/matmuls.hpp"
+#include "support/shell.hpp"
 #include "testing/graphs.hpp"
 
 TEST_SUITE_BEGIN("full_size");
@@ -222,6 +223,15 @@ TEST_CASE("the nested offset of many tiles is the CPU's") {
   }
   CHECK_SAME(run_guarded(compile(f, {.rowwise_tile = {{"m", 1}, {"k", 8}, {"warps", 1}}}), inputs),
              first);
+}
+
+TEST_CASE_FIXTURE(Shell, "two processes split K to the same bits") {
+  const HostTensors inputs{{"x", random_tensor(DType::BF16, {16, 8192}, 1)},
+                           {"weight", random_tensor(DType::BF16, {512, 8192}, 2)}};
+  const Words command{"run",      "matmul", "--format",      "int4",
+                      "--device", "cuda",   "--matmul-tile", "split_k=4"};
+  const HostTensors first = convert(command, inputs);
+  CHECK_SAME(convert(command, inputs), first);
 }
 
 }  // namespace

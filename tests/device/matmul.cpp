@@ -121,6 +121,20 @@ TEST_CASE("slices of real layers, whose K fits no tile, stay on tensor cores") {
   }
 }
 
+TEST_CASE("with many tokens, a K that fits no tile is padded for the tensor cores") {
+  for (const Problem& problem : {Problem{nf4(), DType::BF16, 37, 75},
+                                 {nested(fp4(32)), DType::F16, 40, 136},
+                                 {nvfp4(), DType::F16, 10, 48},
+                                 {std::nullopt, DType::BF16, 9, 72}}) {
+    const Program program = compile(problem.fusion());
+    CHECK_EQ(test::strategy_of(program, 4), "simt");
+    CHECK_NE(test::strategy_of(program, 70), "simt");
+    problem.check({70});
+  }
+  check_every_element({512, 96, 4304, DType::BF16, {}, nf4(), DType::U8, 1, 0}, 70, {});
+  GroupedProblem{{nf4(), DType::BF16, 24, 40}, 2}.check(90, {0, 37});
+}
+
 }  // namespace
 }  // namespace qfuse::test
 

@@ -1,7 +1,6 @@
 // Streams, graphs, workspaces, and the checks before a launch.
-#include <thread>
-
 #include "support/checks.hpp"
+#include "support/parallel.hpp"
 #include "testing/graphs.hpp"
 
 TEST_SUITE_BEGIN("runtime");
@@ -89,25 +88,39 @@ TEST_CASE_FIXTURE(RoundTrip, "an unprepared run during capture says what to do")
   }
 }
 
-TEST_CASE_FIXTURE(RoundTrip, "threads share one program, each on its own stream") {
+TEST_CASE_FIXTURE(RoundTrip, "threads share one cold program, each on its own stream") {
+  constexpr int kThreads = 16;
   const Program program = compile(fusion);
-  std::array<HostTensor, 4> results;
-  {
-    std::vector<std::jthread> threads;
-    threads.reserve(results.size());
-    for (int i = 0; i < 4; ++i) {
-      threads.emplace_back([&, i] {
-        const GraphStream stream;
-        const DeviceTensor input(filled(DType::F32, {i + 1, 64}, static_cast<float>(i + 1)));
-        const DeviceTensor output(DType::F32, {i + 1, 64});
-        for (int call = 0; call < 5; ++call)
-          program.run({input.named("x")}, {output.named("y")}, stream.get());
-        results[i] = output.to_host(stream.get());
-      });
-    }
-  }
-  for (int i = 0; i < 4; ++i)
-    CHECK_SAME(results[i], filled(DType::F32, {i + 1, 64}, static_cast<float>(i + 1)));
+  const auto serve = [&](std::int64_t i) {
+    const GraphStream stream;
+    const HostTensor values = filled(DType::F32, {i + 1, 64}, static_cast<float>(i + 1));
+    const DeviceTensor input(values);
+    const DeviceTensor output(DType::F32, values.shape());
+    for (int call = 0; call < (is_emulated() ? 3 : 1000); ++call)
+      program.run({input.named("x")}, {output.named("y")}, stream.get());
+    CHECK_SAME(output.to_host(stream.get()), values);
+    CHECK_SAME(program.run_from_host({{"x", values}}).at("y"), values);
+  };
+  run_together(kThreads, serve, kThreads);
+}
+
+TEST_CASE("values that share a place in the workspace do not disturb each other") {
+  Fusion f;
+  const Value x = f.input("x", DType::BF16, {"m", 128});
+  const Value early = dequantize(quantize(x, nested(nf4())), DType::BF16);
+  Value y = x;
+  for (int i = 0; i < 6; ++i)
+    y = dequantize(quantize(y + early, i % 2 == 0 ? nvfp4() : nested(nf4())), DType::BF16) - x;
+  f.output("y", y);
+  const Sizes sizes{{"m", is_emulated() ? 3 : 30'000}};
+  run_like_cpu(f, random_inputs(f, sizes), {}, sizes);
+}
+
+TEST_CASE_FIXTURE(RoundTrip, "running out of device memory says what to do, and spoils nothing") {
+  CHECK_REFUSED(DeviceTensor(DType::F32, {std::int64_t{1} << 40}), "allocating",
+                "free some of the GPU's memory");
+  run(compile(fusion), nullptr);
+  CHECK_SAME(y.to_host(), x.to_host());
 }
 
 TEST_CASE_FIXTURE(RoundTrip, "a run leaves the thread's context as it found it") {

@@ -1,6 +1,7 @@
 // `qfuse tune` and `qfuse cache fill`, and the runs that follow them.
 #include <sstream>
 
+#include "codegen/codegen.hpp"
 #include "jit/cubins.hpp"
 #include "jit/disk_cache.hpp"
 #include "jit/nvrtc.hpp"
@@ -42,7 +43,7 @@ void sabotage(const tune::Job& job, std::size_t candidate, std::string_view soun
   target.tuning =
       target.tuning.with(job.kernel, job.candidates(target, candidate + 1).at(candidate).request);
   const std::string source =
-      Program(target, job.trial().fusion).generated_source({{"m", job.rows}});
+      codegen::sources_to_run({job.trial().fusion.graph(), target}, {{"m", job.rows}}).at(0);
   const std::string changed =
       std::string(source).replace(source.find(sound), sound.size(), spoiled);
   jit::DiskCache::of_user().write(jit::cache_key(source, target.arch.name),

@@ -1,7 +1,8 @@
-// The Driver API over the emulator: one small device, whose memory is the sanitized heap.
+// The Driver API over the emulator: small devices, whose memory is the sanitized heap.
 // Work runs when it is enqueued, or is recorded if its stream is being captured.
 #include <cuda.h>
 #include <cudaTypedefs.h>
+#include <malloc.h>
 
 #include <atomic>
 #include <chrono>
@@ -11,8 +12,9 @@
 #include <map>
 #include <optional>
 
+#include "contexts.hpp"
+#include "controls.hpp"
 #include "grid.hpp"
-#include "machine.hpp"
 #include "runtime/driver.hpp"
 #include "support/shared_library.hpp"
 #include "tensor_map.hpp"
@@ -24,24 +26,28 @@ namespace {
 using runtime::address_of;
 using runtime::pointer_to;
 
-constexpr int kSmCount = 4;
-constexpr int kL2Bytes = 1024;
-constexpr int kSharedBytesPerSm = 228 << 10;
 constexpr unsigned kDefaultSharedLimit = 48 << 10;
 
 using Graph = std::vector<std::function<void()>>;
 
 struct Stream {
   std::optional<Graph> capture;
+  int device = current_device();
+};
+
+struct Module {
+  std::optional<SharedLibrary> library;
+  int device = current_device();
 };
 
 struct Kernel {
-  KernelEntry entry;
-  int argument_bytes;
+  int device;
+  KernelEntry entry = nullptr;
+  int argument_bytes = 0;
   unsigned shared_limit = kDefaultSharedLimit;
 };
 
-thread_local int pushed_contexts = 0;
+std::atomic<std::int64_t> used_bytes = 0;
 
 template <class T>
 T& object_of(void* handle) {
@@ -51,12 +57,6 @@ T& object_of(void* handle) {
 template <class Handle, class T>
 CUresult give_new(Handle* handle, T object) {
   *handle = reinterpret_cast<Handle>(new T(std::move(object)));
-  return CUDA_SUCCESS;
-}
-
-template <class T, class Value>
-CUresult give(T* out, Value value) {
-  *out = std::move(value);
   return CUDA_SUCCESS;
 }
 
@@ -71,7 +71,9 @@ bool is_capturing(CUstream stream) {
 }
 
 CUresult enqueue(CUstream stream, std::function<void()> work) {
-  if (pushed_contexts == 0) return CUDA_ERROR_INVALID_CONTEXT;
+  if (current_device() == kNoDevice) return CUDA_ERROR_INVALID_CONTEXT;
+  if (stream != nullptr && object_of<Stream>(stream).device != current_device())
+    return CUDA_ERROR_INVALID_HANDLE;
   if (is_capturing(stream)) {
     object_of<Stream>(stream).capture->push_back(std::move(work));
   } else {
@@ -82,36 +84,63 @@ CUresult enqueue(CUstream stream, std::function<void()> work) {
 
 CUresult allocate(CUdeviceptr* address, std::size_t bytes) {
   void* memory = nullptr;
-  if (posix_memalign(&memory, 256, bytes) != 0) return CUDA_ERROR_OUT_OF_MEMORY;
-  return give(address, address_of(std::memset(memory, 0xFF, bytes)));
+  if (used_bytes + static_cast<std::int64_t>(bytes) > controls().memory_bytes ||
+      posix_memalign(&memory, 256, bytes) != 0) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  used_bytes += malloc_usable_size(memory);
+  return give(address,
+              address_of(controls().runs_kernels ? std::memset(memory, 0xFF, bytes) : memory));
+}
+
+CUresult allocate_in_pool(CUdeviceptr* address, std::size_t bytes, CUmemoryPool pool,
+                          CUstream /*stream*/) {
+  return object_of<int>(pool) == current_device() ? allocate(address, bytes)
+                                                  : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult free_in_order(CUdeviceptr address, CUstream stream) {
-  const std::shared_ptr<void> memory(pointer_to(address), std::free);
+  const std::shared_ptr<void> memory(pointer_to(address), [](void* block) {
+    used_bytes -= malloc_usable_size(block);
+    std::free(block);
+  });
   return enqueue(stream, [memory] {});  // a graph keeps it for as long as it lives
 }
 
+CUresult get_memory(std::size_t* free, std::size_t* total) {
+  *total = controls().memory_bytes;
+  return give(free, *total - used_bytes);
+}
+
 CUresult load_module(CUmodule* module, const void* image) {
+  if (controls().driver_version < 13000) return CUDA_ERROR_INVALID_IMAGE;
+  char* object = nullptr;
+  if (std::strtol(static_cast<const char*>(image), &object, 10) !=
+      controls().capabilities.at(current_device())) {
+    return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  }
+  if (!controls().runs_kernels) return give_new(module, Module{});
   static const TemporaryFolder folder;
   static std::atomic<int> count;
-  char* object = nullptr;
-  const long size = std::strtol(static_cast<const char*>(image), &object, 10);
+  const long size = std::strtol(object, &object, 10);
   const std::filesystem::path path = folder.path() / fmt::format("{}.so", count++);
   std::ofstream(path, std::ios::binary).write(object + 1, size);
-  return give_new(module, SharedLibrary(path));
+  return give_new(module, Module{SharedLibrary(path)});
 }
 
 CUresult find_kernel(CUfunction* function, CUmodule module, const char* name) {
-  const auto& library = object_of<SharedLibrary>(module);
+  const auto& [library, device] = object_of<Module>(module);
+  if (!library) return give_new(function, Kernel{device});
   return give_new(
       function,
-      Kernel{library.function<KernelEntry>(fmt::format("{}_entry", name).c_str()),
-             *library.function<const int*>(fmt::format("{}_argument_bytes", name).c_str())});
+      Kernel{device, library->function<KernelEntry>(fmt::format("{}_entry", name).c_str()),
+             *library->function<const int*>(fmt::format("{}_argument_bytes", name).c_str())});
 }
 
 CUresult launch(const CUlaunchConfig* config, CUfunction function, void** parameters,
                 void** /*extra*/) {
   const Kernel& kernel = object_of<Kernel>(function);
+  if (kernel.device != current_device()) return CUDA_ERROR_INVALID_HANDLE;
   Grid grid{kernel.entry, config->gridDimX, config->blockDimX, 1, config->sharedMemBytes};
   for (unsigned i = 0; i < config->numAttrs; ++i) {
     const CUlaunchAttribute& attribute = config->attrs[i];
@@ -125,7 +154,7 @@ CUresult launch(const CUlaunchConfig* config, CUfunction function, void** parame
   const auto* const words = static_cast<const std::uint64_t*>(parameters[0]);
   return enqueue(config->hStream,
                  [grid, copy = std::vector(words, words + kernel.argument_bytes / 8)] {
-                   run_grid(grid, copy.data());
+                   if (grid.entry != nullptr) run_grid(grid, copy.data());
                  });
 }
 
@@ -146,25 +175,8 @@ CUresult encode_map(CUtensorMap* map, CUtensorMapDataType type, cuuint32_t rank,
                                                            {box[0], box[1], box[2]}});
 }
 
-CUresult get_attribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
-  switch (attribute) {
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return give(value, capability() / 10);
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return give(value, capability() % 10);
-    case CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE: return give(value, kL2Bytes);
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return give(value, kSmCount);
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR:
-      return give(value, kSharedBytesPerSm);
-    default: return CUDA_ERROR_NOT_SUPPORTED;
-  }
-}
-
 CUresult get_name(char* name, int size, CUdevice /*device*/) {
   return give(fmt::format_to_n(name, size - 1, "emulator").out, '\0');
-}
-
-CUcontext the_context() {
-  static int token;
-  return reinterpret_cast<CUcontext>(&token);
 }
 
 CUresult copy(void* target, const void* source, std::size_t bytes) {
@@ -181,28 +193,20 @@ Entries device_entries() {
   const auto succeed = [](auto... /*arguments*/) { return CUDA_SUCCESS; };
   const auto describe = [](CUresult /*error*/, const char** text) { return give(text, nullptr); };
   return {
-      QFUSE_FAKE(Init, 2000, succeed),
-      QFUSE_FAKE(DriverGetVersion, 2020, [](int* version) { return give(version, 13000); }),
+      QFUSE_FAKE(Init, 2000, start_driver),
+      QFUSE_FAKE(DriverGetVersion, 2020,
+                 [](int* version) { return give(version, controls().driver_version); }),
       QFUSE_FAKE(GetErrorName, 6000, describe),
       QFUSE_FAKE(GetErrorString, 6000, describe),
-      QFUSE_FAKE(DeviceGetCount, 2000, [](int* count) { return give(count, 1); }),
+      QFUSE_FAKE(DeviceGetCount, 2000, count_devices),
       QFUSE_FAKE(DeviceGet, 2000, give<CUdevice, int>),
       QFUSE_FAKE(DeviceGetName, 2000, get_name),
       QFUSE_FAKE(DeviceGetAttribute, 2000, get_attribute),
-      QFUSE_FAKE(DevicePrimaryCtxRetain, 7000,
-                 [](CUcontext* context, CUdevice) { return give(context, the_context()); }),
-      QFUSE_FAKE(CtxGetCurrent, 4000,
-                 [](CUcontext* context) {
-                   return give(context, pushed_contexts > 0 ? the_context() : nullptr);
-                 }),
-      QFUSE_FAKE(CtxGetDevice, 2000,
-                 [](CUdevice* device) {
-                   return pushed_contexts > 0 ? give(device, 0) : CUDA_ERROR_INVALID_CONTEXT;
-                 }),
-      QFUSE_FAKE(CtxPushCurrent, 4000,
-                 [](CUcontext) { return give(&pushed_contexts, pushed_contexts + 1); }),
-      QFUSE_FAKE(CtxPopCurrent, 4000,
-                 [](CUcontext*) { return give(&pushed_contexts, pushed_contexts - 1); }),
+      QFUSE_FAKE(DevicePrimaryCtxRetain, 7000, retain_context),
+      QFUSE_FAKE(CtxGetCurrent, 4000, get_context),
+      QFUSE_FAKE(CtxGetDevice, 2000, get_context_device),
+      QFUSE_FAKE(CtxPushCurrent, 4000, push_context),
+      QFUSE_FAKE(CtxPopCurrent, 4000, pop_context),
       QFUSE_FAKE(MemPoolSetAttribute, 11020, succeed),
       QFUSE_FAKE(StreamSynchronize, 2000, succeed),
   };
@@ -217,12 +221,12 @@ Entries memory_entries() {
       QFUSE_FAKE(
           MemHostAlloc, 2020,
           [](void** memory, size_t bytes, unsigned) { return give(memory, std::malloc(bytes)); }),
+      QFUSE_FAKE(MemGetInfo, 3020, get_memory),
       QFUSE_FAKE(MemPoolCreate, 11020,
-                 [](CUmemoryPool* pool, const CUmemPoolProps*) { return give_new(pool, 0); }),
-      QFUSE_FAKE(MemAllocFromPoolAsync, 11020,
-                 [](CUdeviceptr* address, size_t bytes, CUmemoryPool, CUstream) {
-                   return allocate(address, bytes);
+                 [](CUmemoryPool* pool, const CUmemPoolProps* properties) {
+                   return give_new(pool, properties->location.id);
                  }),
+      QFUSE_FAKE(MemAllocFromPoolAsync, 11020, allocate_in_pool),
       QFUSE_FAKE(MemFreeAsync, 11020, free_in_order),
       QFUSE_FAKE(MemcpyHtoD, 3020,
                  [](CUdeviceptr target, const void* source, size_t bytes) {

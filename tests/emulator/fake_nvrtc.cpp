@@ -1,4 +1,5 @@
-// NVRTC's interface over the host compiler. The "cubin" is a shared object, after its length.
+// NVRTC's interface over the host compiler. The "cubin" is its capability, a length, and a
+// shared object of that length.
 #include <nvrtc.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <map>
 
 #include "codegen/headers.hpp"
+#include "controls.hpp"
 #include "support/files.hpp"
 #include "testing/process.hpp"
 
@@ -14,7 +16,13 @@ namespace {
 
 using qfuse::read_file;
 
-constexpr std::array kArchitectures{90, 100, 103};
+using qfuse::emulator::controls;
+
+std::vector<int> architectures() {
+  std::vector all{80, 90, 100, 103};
+  std::erase_if(all, [](int capability) { return capability > controls().newest_compiled; });
+  return all;
+}
 
 struct Program {
   std::string source;
@@ -65,7 +73,7 @@ bool compile(Program& program) {
   program.log = read_file(folder / "log");
   if (status != 0) return false;
   const std::string object = read_file(folder / "fusion.so");
-  program.binary = fmt::format("{} {}", object.size(), object);
+  program.binary += fmt::format("{} {}", object.size(), object);
   return true;
 }
 
@@ -91,12 +99,12 @@ nvrtcResult nvrtcVersion(int* major, int* minor) {
 const char* nvrtcGetErrorString(nvrtcResult /*result*/) { return "the host compiler failed"; }
 
 nvrtcResult nvrtcGetNumSupportedArchs(int* count) {
-  *count = kArchitectures.size();
+  *count = architectures().size();
   return NVRTC_SUCCESS;
 }
 
-nvrtcResult nvrtcGetSupportedArchs(int* architectures) {
-  std::ranges::copy(kArchitectures, architectures);
+nvrtcResult nvrtcGetSupportedArchs(int* list) {
+  std::ranges::copy(architectures(), list);
   return NVRTC_SUCCESS;
 }
 
@@ -113,9 +121,15 @@ nvrtcResult nvrtcDestroyProgram(nvrtcProgram* handle) {
   return NVRTC_SUCCESS;
 }
 
-nvrtcResult nvrtcCompileProgram(nvrtcProgram handle, int /*count*/,
-                                const char* const* /*options*/) {
-  return compile(program_of(handle)) ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
+nvrtcResult nvrtcCompileProgram(nvrtcProgram handle, int count, const char* const* options) {
+  constexpr std::string_view kTarget = "--gpu-architecture=sm_";
+  Program& program = program_of(handle);
+  for (const std::string option : std::span(options, count)) {
+    if (option.starts_with(kTarget))
+      program.binary = fmt::format("{} ", std::stoi(option.substr(kTarget.size())));
+  }
+  ++controls().compiles;
+  return !controls().runs_kernels || compile(program) ? NVRTC_SUCCESS : NVRTC_ERROR_COMPILATION;
 }
 
 nvrtcResult nvrtcGetProgramLogSize(nvrtcProgram handle, size_t* size) {

@@ -266,6 +266,14 @@ TEST_CASE_FIXTURE(Shell, "a refusal is one line that names the cause, and leaves
   CHECK_SAME(load_safetensors(in), tensors);
 }
 
+TEST_CASE_FIXTURE(Shell, "without a driver or a GPU, the refusal says what to do") {
+  save_safetensors(in, {{"input", filled(DType::F32, {1, 64}, 1)}});
+  environment = {"CUDA_VISIBLE_DEVICES="};
+  check_refusal({"run", "quantize", "--inputs", in, "--device", "cuda"}, 1, "--device cuda");
+  CHECK((has(errors, "install one") || has(errors, "check nvidia-smi") ||
+         has(errors, "take its folder off")));
+}
+
 }  // namespace
 }  // namespace qfuse::test
 

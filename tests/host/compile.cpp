@@ -1,5 +1,6 @@
 // Every kernel family, through the real NVRTC.
 #include "../../examples/moe_layer.hpp"
+#include "ir/graph.hpp"
 #include "jit/nvrtc.hpp"
 #include "support/checks.hpp"
 #include "support/families.hpp"
@@ -81,6 +82,18 @@ TEST_CASE("a compile error carries the log, and an unknown target names the vers
   CHECK_REFUSED(jit::compile_with_nvrtc("int broken = ;", "sm_80"), "could not compile",
                 "fusion.cu(1)");
   CHECK_REFUSED(jit::compile_with_nvrtc("", "sm_999"), "sm_999", "QFUSE_NVRTC");
+}
+
+TEST_CASE("the number of a value never spells the name of a type") {
+  Fusion f;
+  const Value x = f.input("x", DType::BF16, {2, 64});
+  const Value bias = dequantize(f.input("bias", nf4(), {64}), DType::BF16);
+  const Quantized weight = f.input("w", nf4(), {64, 64});
+  while (f.graph().size() < 64) f.constant(0);
+  const Value product = matmul(x, weight);
+  f.output("product", product);
+  f.output("y", product + bias);
+  CHECK(compile(f, {.arch = "sm_80"}).cubin().starts_with("\177ELF"));
 }
 
 }  // namespace

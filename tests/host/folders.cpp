@@ -3,6 +3,7 @@
 
 #include "io/config_file.hpp"
 #include "support/atomic_files.hpp"
+#include "support/children.hpp"
 #include "support/shell.hpp"
 
 TEST_SUITE_BEGIN("folders");
@@ -203,6 +204,7 @@ TEST_CASE_FIXTURE(Folders, "a refusal leaves nothing behind, and takes nothing a
     check_refusal({"quantize", in, "--format", format}, 1, "'b.weight': it holds NaN or Inf");
   }
   for (const auto& [shard, cause] : {std::pair("../x.safetensors", "in the folder itself"),
+                                     {"/x.safetensors", "in the folder itself"},
                                      {"gone.safetensors", "gone.safetensors"},
                                      {"model.safetensors", "no shard has it"}}) {
     io::write_config(fs::path(in) / io::kIndexFile, {{"weight_map", {{"c", shard}}}});
@@ -210,6 +212,96 @@ TEST_CASE_FIXTURE(Folders, "a refusal leaves nothing behind, and takes nothing a
   }
   for (const fs::path& entry : fs::directory_iterator(folder.path()))
     CHECK_NE(entry.extension(), ".partial");
+}
+
+TEST_CASE_FIXTURE(Folders, "a conversion that is killed or runs out of disk changes nothing") {
+  for (const char* const name : {"a.weight", "b.weight", "c.weight"}) add(name, {256, 256});
+  save_sharded();
+  const fs::path shard = fs::path(in) / "part-0.safetensors";
+  const fs::path earlier = folder.path() / "earlier.safetensors";
+  write_file(earlier, "earlier");
+  const auto all_files = [&] {
+    std::map<fs::path, std::string> files;
+    for (const fs::path& path : fs::recursive_directory_iterator(folder.path())) {
+      // Only a file system without nameless files shows these.
+      if (path.extension() != ".partial" || is_directory(path))
+        files[path] = is_directory(path) ? "" : read_file(path);
+    }
+    return files;
+  };
+  const auto before = all_files();
+  for (const std::pair<fs::path, fs::path>& paths :
+       {std::pair<fs::path, fs::path>(in, out), {shard, earlier}}) {
+    for (const bool kills : {false, true}) {
+      const auto convert_onto_small_disk = [&] {
+        limit_files_to(20'000, kills);
+        return missing_from_refusal(
+            [&] { quantize_checkpoint(paths.first, paths.second, nf4(), {.device = "cpu"}); },
+            {"cannot write"});
+      };
+      CHECK_EQ(in_child(convert_onto_small_disk), kills ? -SIGXFSZ : 0);
+      CHECK(all_files() == before);
+    }
+  }
+}
+
+TEST_CASE_FIXTURE(Folders,
+                  "no link makes an output of the input, and a private output stays private") {
+  add("a.weight", {4, 64});
+  save();
+  const fs::path input = fs::path(in) / "model.safetensors";
+  const fs::path output = folder.path() / "output";
+  for (const bool is_hard : {true, false}) {
+    is_hard ? fs::create_hard_link(input, output) : fs::create_symlink(input, output);
+    CHECK_REFUSED(quantize_checkpoint(input, output, nf4()), "is also an input");
+    fs::remove(output);
+  }
+  write_file(output, "");
+  fs::permissions(output, fs::perms(0600));
+  quantize_checkpoint(input, output, nf4(), {.device = "cpu"});
+  CHECK(fs::status(output).permissions() == fs::perms(0600));
+}
+
+TEST_CASE_FIXTURE(
+    Folders, "a folder of links, with odd names, a byte-order mark and CRLF, is like a clean one") {
+  const std::string odd = "*/ \"é\"\n../\\.weight";
+  add(odd, {4, 64});
+  add("b.weight", {4, 64});
+  save_sharded();
+  write_file(fs::path(in) / "config.json", "{\n\"a\": 1\n}");
+  const HostTensors clean = quantized({"nvfp4"}).weight(odd).parts;
+  const Json clean_settings = settings();
+  CHECK(has(printed, "*/ \"é\"\\x0a../"));
+
+  fs::rename(in, folder.path() / "blobs");
+  fs::create_directory(in);
+  for (const fs::path& blob : fs::directory_iterator(folder.path() / "blobs")) {
+    fs::create_symlink("../blobs" / blob.filename(), in / blob.filename());
+    if (blob.extension() == ".json")
+      write_file(blob, "\xEF\xBB\xBF" + replaced(read_file(blob), "\n", "\r\n"));
+  }
+  fs::create_directory_symlink("..", fs::path(in) / "circle");
+  CHECK_SAME(quantized({"nvfp4"}).weight(odd).parts, clean);
+  CHECK_EQ(settings(), clean_settings);
+  CHECK(has(printed, "links to folders: circle"));
+  CHECK_EQ(std::distance(fs::directory_iterator(out), {}), 4);
+
+  fs::remove_all(out);
+  fs::create_symlink("../blobs/gone", fs::path(in) / "tokenizer.json");
+  check_refusal({"quantize", in, "--format", "nf4"}, 1, "tokenizer.json");
+}
+
+TEST_CASE_FIXTURE(Folders, "an output inside the model's folder is not copied into the next") {
+  add("a.weight", {4, 64});
+  save(R"({"model_type": "bert"})");
+  fs::create_directory(fs::path(in) / "2_Dense");
+  write_file(fs::path(in) / "2_Dense" / "model.safetensors", "a module of the model");
+  for (const char* const format : {"nf4", "fp4"}) {
+    out = fs::path(in) / format;
+    quantized({format});
+  }
+  CHECK_FALSE(fs::exists(fs::path(out) / "nf4"));
+  CHECK(fs::exists(fs::path(out) / "2_Dense" / "model.safetensors"));
 }
 
 }  // namespace

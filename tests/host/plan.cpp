@@ -6,6 +6,7 @@
 #include "plan/architecture.hpp"
 #include "support/json.hpp"
 #include "support/matmuls.hpp"
+#include "support/random_fusion.hpp"
 
 TEST_SUITE_BEGIN("plan");
 
@@ -258,6 +259,34 @@ TEST_CASE("every seeded row length gets a tile, with every kind of quantize afte
       }
     }
   }
+}
+
+TEST_CASE("a long fusion reuses its workspace, which still serves all smaller sizes") {
+  const auto workspace_of = [](int layers, std::int64_t k, std::int64_t m) {
+    Fusion f;
+    Value x = f.input("x", DType::BF16, {"m", k});
+    const Quantized weight = f.input("w", nf4(), {k, k});
+    for (int i = 0; i < layers; ++i) x = matmul(x, weight);
+    f.output("y", x);
+    return compile(f, {.arch = "sm_90a"}).workspace_bytes({{"m", m}});
+  };
+  CHECK_EQ(workspace_of(1000, 128, 8), 2 * 8 * 128 * 2);
+  for (std::int64_t m = 1; m < 70; ++m)
+    CHECK_LE(workspace_of(4, 72, m), workspace_of(4, 72, m + 1));
+}
+
+TEST_CASE("every seeded random fusion that could be built has a plan and a source on every GPU") {
+  constexpr std::array kArchitectures{"sm_80",   "sm_86",   "sm_89",  "sm_90a",
+                                      "sm_100a", "sm_103a", "sm_120a"};
+  int refused_ops = 0;
+  for (std::uint32_t seed = 0; seed < 10'000; ++seed) {
+    const RandomFusion random = random_fusion(seed);
+    refused_ops += random.refused_ops;
+    INFO("seed ", seed);
+    const CompileOptions options{.arch = kArchitectures.at(seed % kArchitectures.size())};
+    REQUIRE_NOTHROW(compile(random.fusion, options).generated_source(random.sizes));
+  }
+  CHECK_GT(refused_ops, 0);
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // The tuning file, the tuner's choices, and caches that are filled ahead.
+#include "codegen/codegen.hpp"
 #include "jit/cubins.hpp"
 #include "runtime/native_check.hpp"
+#include "runtime/target.hpp"
 #include "runtime/tuning_file.hpp"
 #include "support/atomic_files.hpp"
 #include "support/json.hpp"
@@ -13,13 +15,6 @@ TEST_SUITE_BEGIN("tuning");
 
 namespace qfuse::test {
 namespace {
-
-std::string replaced(std::string text, std::string_view from, std::string_view to) {
-  for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size()) {
-    text.replace(at, from.size(), to);
-  }
-  return text;
-}
 
 // The entries of the first version, as if this build had made them.
 std::string stored_entries() {
@@ -153,10 +148,11 @@ TEST_CASE("a filled cache has each kernel of the range, with and without the nat
   const Fusion f = Problem{mxfp4(), DType::F32, 8, 32}.fusion();
   const Program program = compile(f, {.arch = "sm_103a"});
   std::set<std::string> sources{runtime::native_check_source()};
-  for (int m = 3; m <= 17; ++m) {
-    sources.insert(program.generated_source({{"m", m}}));
-    sources.insert(
-        compile(f, {.arch = "sm_103a", .native_instructions = false}).generated_source({{"m", m}}));
+  for (const bool native : {true, false}) {
+    const plan::Planner planner(
+        f.graph(), runtime::target_for({.arch = "sm_103a", .native_instructions = native}));
+    for (int m = 3; m <= 17; ++m)
+      sources.insert(codegen::sources_to_run(planner, {{"m", m}}).at(0));
   }
   CHECK_EQ(program.fill_cache({{"m", 3}}, {{"m", 17}}), sources.size());
   setenv("QFUSE_NO_COMPILE", "1", 1);  // NOLINT(concurrency-mt-unsafe)

@@ -13,6 +13,13 @@ inline bool has(const std::string& text, std::string_view part) {
   return text.find(part) != std::string::npos;
 }
 
+inline std::string replaced(std::string text, std::string_view from, std::string_view to) {
+  for (std::size_t at = 0; (at = text.find(from, at)) != std::string::npos; at += to.size()) {
+    text.replace(at, from.size(), to);
+  }
+  return text;
+}
+
 struct Shell {
   int run(Words words) {
     words.insert(words.begin(), std::filesystem::read_symlink("/proc/self/exe").parent_path() /

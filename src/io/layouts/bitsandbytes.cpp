@@ -1,9 +1,9 @@
 // The tensors of a bitsandbytes Linear4bit.
 #include <algorithm>
 
+#include "formats/dtypes.hpp"
 #include "formats/nested.cuh"
 #include "io/layouts/stored.hpp"
-#include "support/named.hpp"
 
 namespace qfuse::io {
 namespace {
@@ -13,8 +13,10 @@ constexpr int kCodes = 16;
 constexpr const char* kNestedScales = ".nested_absmax";
 constexpr const char* kCodeBook = ".quant_map";
 
-std::string_view torch_name(DType dtype) {
-  return std::ranges::find(kTorchDTypes, dtype, &TorchDType::dtype)->name;
+DType dtype_in(const Json& state) {
+  const std::string& name = string_member(state, "dtype");
+  if (const std::optional<DType> dtype = dtype_with_long_name(name)) return *dtype;
+  fail("unknown dtype '{}'; allowed: bfloat16, float16, float32", name);
 }
 
 std::string state_key(const std::string& name, Format format) {
@@ -38,7 +40,7 @@ std::string state_text(const WeightType& type, double nested_offset) {
       R"(, "nested_blocksize": {}, "nested_dtype": "float32", "nested_offset": {:.16e})",
       device::Nesting::kBlock, nested_offset);
   return fmt::format(R"({{"quant_type": "{}", "blocksize": {}, "dtype": "{}", "shape": {}{}}})",
-                     name_of(type.format.kind), type.format.block, torch_name(type.dtype),
+                     name_of(type.format.kind), type.format.block, info(type.dtype).long_name,
                      type.shape, type.format.nested ? nesting : "");
 }
 
@@ -74,7 +76,7 @@ Json settings(const WeightType& type, const std::vector<std::string>& left) {
           {"load_in_8bit", false},
           {"bnb_4bit_quant_type", name_of(type.format.kind)},
           {"bnb_4bit_use_double_quant", type.format.nested},
-          {"bnb_4bit_compute_dtype", torch_name(type.dtype)},
+          {"bnb_4bit_compute_dtype", info(type.dtype).long_name},
           {"bnb_4bit_quant_storage", "uint8"},
           {"llm_int8_skip_modules", left}};
 }
@@ -97,8 +99,7 @@ std::optional<FoundWeight> recognize_bitsandbytes(const ModelFiles& model, const
   const Json state = parse_json(as_text(model.at(key).bytes));
   const std::string name = key.substr(0, marker);
   WeightType type{format_named(string_member(state, "quant_type"), int_member(state, "blocksize")),
-                  sizes_member(state, "shape"),
-                  row_named(kTorchDTypes, string_member(state, "dtype"), "dtype").dtype};
+                  sizes_member(state, "shape"), dtype_in(state)};
   if (&layout_of(type.format) != &kBitsandbytesLayout || key != state_key(name, type.format)) {
     fail("its quant_type is {}, which does not fit its name", name_of(type.format.kind));
   }

@@ -85,9 +85,10 @@ std::vector<float> load_global_scales(const ModelFiles& model, const std::string
 
 DType model_dtype(const ModelFiles& model) {
   for (const char* const key : {"dtype", "torch_dtype"}) {
-    for (const TorchDType& row : kTorchDTypes) {
-      if (model.config().value(key, Json()) == row.name) return row.dtype;
-    }
+    const Json name = model.config().value(key, Json());
+    const std::optional<DType> dtype =
+        dtype_with_long_name(name.is_string() ? name.get<std::string>() : "");
+    if (dtype && is_float(*dtype)) return *dtype;
   }
   return DType::BF16;
 }

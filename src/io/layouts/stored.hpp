@@ -38,12 +38,4 @@ std::vector<float> load_global_scales(const ModelFiles& model, const std::string
 // The dtype that config.json gives the model, or else bf16.
 DType model_dtype(const ModelFiles& model);
 
-struct TorchDType {
-  std::string_view name;
-  DType dtype;
-};
-
-inline constexpr std::array<TorchDType, 3> kTorchDTypes{
-    {{"bfloat16", DType::BF16}, {"float16", DType::F16}, {"float32", DType::F32}}};
-
 }  // namespace qfuse::io
