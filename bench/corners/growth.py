@@ -84,23 +84,14 @@ def many_tensors(program: str, folder: Path, count: int, devices: list[str]) -> 
     floats, packed, back = (folder / f"{name}.safetensors" for name in ("floats", "packed", "back"))
     write_tensors(floats, {f"layers.{i}.up.weight": (16, 128) for i in range(count)})
     for device in devices:
-        for format in ("nvfp4", "nf4"):
-            case = f"{count} tensors: {format} on {device}"
-            command(
-                f"{case}, quantize",
-                program,
-                "quantize",
-                floats,
-                "-o",
-                packed,
-                "--format",
-                format,
-                "--device",
-                device,
-            )
-        command(
-            f"{case}, dequantize", program, "dequantize", packed, "-o", back, "--device", device
+        case, flags = (
+            f"{count} tensors, {device}",
+            [] if device == "default" else ["--device", device],
         )
+        command(
+            f"{case}: quantize", program, "quantize", floats, "-o", packed, "--format=nf4", *flags
+        )
+        command(f"{case}: dequantize", program, "dequantize", packed, "-o", back, *flags)
     command(f"{count} tensors: qfuse info", program, "info", packed)
 
 
@@ -132,7 +123,7 @@ def main() -> None:
     parser.add_argument("--ops", type=int, nargs="*", default=[100, 1000])
     parser.add_argument("--tensors", type=int, nargs="*", default=[10_000, 100_000])
     parser.add_argument("--shapes", nargs="*", default=["1x128", "81920x5120"])
-    parser.add_argument("--devices", nargs="+", default=["cpu", "cuda"])
+    parser.add_argument("--devices", nargs="+", default=["default", "cuda"])
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

@@ -34,7 +34,7 @@ void run(const FusionFlags& flags, const FileFlags& files) {
   const SizedFusion source = fusion_from(flags, &file);
   HostTensors inputs;
   for (const ir::Port& port : source.fusion.graph().input_ports()) {
-    inputs.emplace(port.name, file.load(port.name));
+    inputs.emplace(port.name, file.borrow(port.name));
   }
 
   const convert::Backend backend(files.device, flags.options);

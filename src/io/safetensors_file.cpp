@@ -126,14 +126,20 @@ void SafetensorsReader::release(std::span<const std::byte> bytes) const {
   if (bytes.size() >= kWorthACall || releases_++ % one_in == 0) file_.release(bytes);
 }
 
-HostTensor SafetensorsReader::load(const std::string& name) const {
+HostTensor SafetensorsReader::borrow(const std::string& name) const {
   const StoredTensor& tensor = at(name);
   const std::optional<DType> dtype = dtype_of(tensor.type);
   if (!dtype) {
     fail("tensor '{}' in '{}' is {}; allowed: BF16, F16, F32, I32, U8, F8_E4M3", name,
          path_.string(), tensor.type.dtype);
   }
-  return {*dtype, tensor.type.shape, tensor.bytes};
+  return HostTensor::borrowing(*dtype, tensor.type.shape, tensor.bytes);
+}
+
+HostTensor SafetensorsReader::load(const std::string& name) const {
+  HostTensor tensor = borrow(name);
+  tensor.bytes();  // makes them its own
+  return tensor;
 }
 
 SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path, Contents contents,

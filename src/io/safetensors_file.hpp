@@ -41,6 +41,7 @@ class SafetensorsReader {
   const Metadata& metadata() const { return metadata_; }
   bool has(const std::string& name) const { return tensors_.contains(name); }
   const StoredTensor& at(const std::string& name) const;
+  HostTensor borrow(const std::string& name) const;  // for as long as the reader lives
   HostTensor load(const std::string& name) const;
 
   // Says that a tensor, or a piece of it, need not stay in memory.
