@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cell.hpp"
-#include "cli/format_flags.hpp"
+#include "formats/format_flags.hpp"
 
 namespace qfuse::bench {
 
@@ -12,7 +12,7 @@ using SizeList = std::vector<std::int64_t>;
 struct Selection {
   std::vector<std::string> ops;
   std::vector<std::string> formats;
-  cli::FormatFlags format_flags;
+  FormatFlags format_flags;
   std::vector<std::string> dtypes;
   SizeList m;
   SizeList n;

@@ -3,7 +3,7 @@
 
 #include "core/warp.cuh"
 #include "decode/decoder.cuh"
-#include "matmul/sizes.cuh"
+#include "decode/table_size.cuh"
 
 namespace qfuse::device {
 

@@ -1,7 +1,7 @@
 // The sizes that the tiles of all tensor-core kernels are built from.
 #pragma once
 
-#include "core/base.cuh"
+#include "decode/table_size.cuh"
 
 namespace qfuse::device {
 
@@ -10,7 +10,6 @@ inline constexpr int kMmaTokens = 8;  // tokens in one instruction
 inline constexpr int kLeastSpanK = 32;
 inline constexpr int kLineK = kLineBytes / 2;  // activations in a line
 inline constexpr int kPanelWindow = 8;  // bytes; unaligned rows of scales are copied in such pieces
-inline constexpr int kPairTableBytes = 256 * kWarpSize * 4;
 
 // The depth that a warp reads at once, for weights of this depth.
 QFUSE_CONSTEXPR int run_depth(int depth) { return depth % kLineK == 0 ? kLineK : kLeastSpanK; }

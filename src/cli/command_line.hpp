@@ -3,7 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
-#include "cli/format_flags.hpp"
+#include "formats/format_flags.hpp"
 #include "qfuse/options.hpp"
 #include "support/fail.hpp"
 #include "support/numbers.hpp"

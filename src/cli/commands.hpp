@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "cli/format_flags.hpp"
+#include "formats/format_flags.hpp"
 #include "qfuse/convert.hpp"
 #include "qfuse/options.hpp"
 #include "qfuse/shape.hpp"

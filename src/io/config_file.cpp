@@ -15,34 +15,29 @@ constexpr std::array<std::string_view, 3> kSpecialNumbers{"-Infinity", "Infinity
 // The string that stands for a special number while the file is parsed.
 std::string stand_in(std::string_view number) { return fmt::format(R"("\u0000{}")", number); }
 
-std::string with_stand_ins(std::string_view text) {
+std::string with_stand_ins(std::string text) {
   std::string result;
   std::size_t copied = 0;
-  bool in_string = false;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    in_string ^= text[i] == '"';
-    if (in_string) {
-      if (text[i] == '\\') ++i;
-    } else if (text[i] == '-' || text[i] == 'I' || text[i] == 'N') {
-      for (const std::string_view number : kSpecialNumbers) {
-        if (!text.substr(i).starts_with(number)) continue;
-        result.append(text, copied, i - copied).append(stand_in(number));
-        copied = i + number.size();
-        i = copied - 1;
-        break;
-      }
+  for_each_outside_strings(text, [&](std::size_t i) {
+    for (const std::string_view number : kSpecialNumbers) {
+      if (text[i] != number[0] || i < copied ||
+          !std::string_view(text).substr(i).starts_with(number))
+        continue;
+      result.append(text, copied, i - copied).append(stand_in(number));
+      copied = i + number.size();
     }
-  }
-  return result.append(text, copied);
+  });
+  return copied == 0 ? std::move(text) : std::move(result.append(text, copied));
 }
 
 }  // namespace
 
 Json read_config(const std::filesystem::path& path) {
   if (!exists(symlink_status(path))) return Json::object();
-  const std::string text = with_stand_ins(read_file(path, kMaxBytes));
+  std::string text = read_file(path, kMaxBytes);
   try {
-    Json config = parse_json(text);
+    check_json_limits(text);  // before the text grows
+    Json config = parse_json(with_stand_ins(std::move(text)));
     if (!config.is_object()) fail("it is not a JSON object");
     return config;
   } catch (const Error& error) {

@@ -24,12 +24,18 @@ bool needs_only_padding(const MatmulProblem& problem) {
          !why_not_tensor_cores(after_decoding(problem, Decoded::Padded));
 }
 
-// Two more passes over the weights cost as much as these tokens do on the fp32 cores, which load
-// single elements for an odd K. Weights that are rounded to 16 bits have one error for each code
-// of a block, so in long blocks the errors would add up.
+// Beyond so many tokens, two more passes over the weights cost less on an H100 than the fp32 cores.
+// Those load single elements unless K is a multiple of 8, and need many rows to fill the GPU.
+int most_unpadded_tokens(const MatmulProblem& problem) {
+  if (problem.k % 8 != 0) return 4;
+  return problem.n <= 2048 ? 8 : 24;
+}
+
+// Weights that are rounded to 16 bits have one error for each code of a block, so in long blocks
+// the errors would add up.
 bool repays_padding(const MatmulProblem& problem) {
   constexpr int kLongestBlock = 64;
-  const int tokens = (problem.k % 8 == 0 ? 24 : 8) * std::max(problem.groups, 1);
+  const int tokens = most_unpadded_tokens(problem) * std::max(problem.groups, 1);
   const int block = problem.format ? problem.format->block : 1;
   return problem.most_tokens > tokens && block != kWholeRow && block <= kLongestBlock;
 }

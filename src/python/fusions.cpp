@@ -1,7 +1,7 @@
 // Formats, and the ops that describe a fusion.
 #include <nanobind/stl/variant.h>
 
-#include "formats/formats.hpp"
+#include "formats/format_flags.hpp"
 #include "ir/type.hpp"
 #include "python/bindings.hpp"
 
@@ -31,20 +31,6 @@ std::vector<Size> sizes_of(const Handle& value) {
     sizes.push_back(dim.is_fixed() ? Size(dim.constant) : Size(ir::describe(dim)));
   }
   return sizes;
-}
-
-Format make_format(std::string_view name, std::optional<int> block, std::string_view scale_layout,
-                   std::string_view scale_rule, bool nested, bool symmetric, bool float_zero_points,
-                   nb::handle scale_dtype) {
-  Format format = format_named(name, block);
-  format.layout = scale_layout_named(scale_layout);
-  format.scale_rule = scale_rule_named(scale_rule);
-  format.nested = nested;
-  format.symmetric = symmetric;
-  format.float_zero_points = float_zero_points;
-  format.scale_dtype = optional_dtype_from(scale_dtype);
-  check_format(format);
-  return format;
 }
 
 using BinaryOp = Value (*)(const Operand&, const Operand&);
@@ -200,8 +186,14 @@ void bind_formats(nb::module_& module) {
           [](Format* self, std::string_view name, std::optional<int> block, std::string_view layout,
              std::string_view rule, bool nested, bool symmetric, bool float_zeros,
              nb::handle scale_dtype) {
-            new (self) Format(make_format(name, block, layout, rule, nested, symmetric, float_zeros,
-                                          scale_dtype));
+            const FormatFlags flags{block,
+                                    std::string(layout),
+                                    std::string(rule),
+                                    nested,
+                                    symmetric,
+                                    float_zeros,
+                                    optional_dtype_from(scale_dtype)};
+            new (self) Format(flags.applied_to(name));
           },
           "name"_a, "block"_a = nb::none(), nb::kw_only(), "scale_layout"_a = "linear",
           "scale_rule"_a = "round-up", "nested"_a = false, "symmetric"_a = false,

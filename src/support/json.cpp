@@ -12,7 +12,25 @@ namespace {
 constexpr std::size_t kMaxDepth = 32;
 constexpr std::size_t kMaxValues = 1'000'000;
 
-// The library's own builder has no limits, and with a callback it takes quadratic time.
+void require_object(const Json& value) {
+  if (!value.is_object()) fail("expected a JSON object, not {}", value.type_name());
+}
+
+// Before parsing, which would take seconds to get so far.
+void check_limits(std::string_view text, bool by_member) {
+  std::size_t depth = 0;
+  std::size_t values = 0;
+  for_each_outside_strings(text, [&](std::size_t i) {
+    const bool opens = text[i] == '[' || text[i] == '{';
+    if ((text[i] == ']' || text[i] == '}') && depth > 0) --depth;
+    if (!opens && text[i] != ',') return;
+    if (opens && ++depth > kMaxDepth) fail("the JSON is nested more than {} deep", kMaxDepth);
+    if (by_member && depth == 1) values = 0;
+    if (++values > kMaxValues) fail("the JSON has more than {} values", kMaxValues);
+  });
+}
+
+// The library's own builder takes repeated keys, and with a callback it takes quadratic time.
 class StrictBuilder : public nlohmann::json_sax<Json> {
  public:
   explicit StrictBuilder(const MemberVisitor* visit) : visit_(visit) {}
@@ -52,7 +70,6 @@ class StrictBuilder : public nlohmann::json_sax<Json> {
 
  private:
   Json& place(Json value) {
-    if (++values_ > kMaxValues) fail("the JSON has more than {} values", kMaxValues);
     if (open_.empty()) return root_ = std::move(value);
     if (open_.back()->is_array()) return open_.back()->emplace_back(std::move(value));
     return *member_ = std::move(value);
@@ -64,15 +81,14 @@ class StrictBuilder : public nlohmann::json_sax<Json> {
   }
 
   bool open(Json empty) {
-    if (open_.size() == kMaxDepth) fail("the JSON is nested more than {} deep", kMaxDepth);
+    if (visit_ != nullptr && open_.empty()) require_object(empty);
     open_.push_back(&place(std::move(empty)));
     return true;
   }
 
   bool finish_value() {
-    if (visit_ != nullptr && open_.size() == 1 && root_.is_object()) {
+    if (visit_ != nullptr && open_.size() == 1) {
       (*visit_)(outer_member_->first, std::exchange(outer_member_->second, nullptr));
-      values_ = 0;
     }
     return true;
   }
@@ -82,22 +98,21 @@ class StrictBuilder : public nlohmann::json_sax<Json> {
   std::vector<Json*> open_;
   Json* member_ = nullptr;
   Json::object_t::value_type* outer_member_ = nullptr;
-  std::size_t values_ = 0;
 };
-
-void require_object(const Json& value) {
-  if (!value.is_object()) fail("expected a JSON object, not {}", value.type_name());
-}
 
 }  // namespace
 
+void check_json_limits(std::string_view text) { check_limits(text, false); }
+
 Json parse_json(std::string_view text) {
+  check_json_limits(text);
   StrictBuilder builder(nullptr);
   Json::sax_parse(text, &builder);
   return std::move(builder.root());
 }
 
 void for_each_member(std::string_view text, const MemberVisitor& visit) {
+  check_limits(text, true);
   StrictBuilder builder(&visit);
   Json::sax_parse(text, &builder);
   require_object(builder.root());

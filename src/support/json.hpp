@@ -10,8 +10,24 @@ namespace qfuse {
 
 using Json = nlohmann::json;
 
-// Refuses repeated keys, which other readers would take differently, deep nesting, and more than a
-// million values.
+// Calls visit(i) for each character that is not part of a string.
+template <class Visit>
+void for_each_outside_strings(std::string_view text, Visit visit) {
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] != '"') {
+      visit(i);
+      continue;
+    }
+    for (++i; i < text.size() && text[i] != '"'; ++i) {
+      if (text[i] == '\\') ++i;
+    }
+  }
+}
+
+// Refuses deep nesting, and more than a million values.
+void check_json_limits(std::string_view text);
+
+// Also refuses repeated keys, which other readers would take differently.
 Json parse_json(std::string_view text);
 
 // The same for an object that is too large to hold. That limit is then on each member.

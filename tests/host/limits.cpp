@@ -81,8 +81,8 @@ TEST_CASE_FIXTURE(Limited, "a safetensors header") {
     write_file(in, begin_with(header.size()) + header);
     check_message({"info", in}, 1, cause);
   };
-  check_header(R"({"t":{"shape":[)" + times(45'000'000, "1,"), "more than 1000000 values");
-  check_header(times(90'000'000, "["), "nested more than 32");
+  check_header(R"({"t":{"shape":[)" + times(5'000'000, "1,"), "more than 1000000 values");
+  check_header(times(9'000'000, "["), "nested more than 32");
 }
 
 TEST_CASE_FIXTURE(Limited, "the JSON files of a model") {
@@ -92,6 +92,8 @@ TEST_CASE_FIXTURE(Limited, "the JSON files of a model") {
     check_message({"info", in}, 1, "the limit is 100000000");
     write_file(path, "[" + times(3'000'000, "NaN,"));
     check_message({"info", in}, 1, "more than 1000000 values");
+    write_file(path, "{" + times(1'000'000, R"("a":1,)"));
+    check_message({"info", in}, 1, "more than 1000000 values");  // before any key is looked at
     fs::remove(path);
   }
 }

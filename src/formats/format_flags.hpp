@@ -1,4 +1,4 @@
-// The flags that say more about a format than its name, for `qfuse` and `qfuse-bench`.
+// What says more about a format than its name, on a command line or in Python.
 #pragma once
 
 #include <optional>
@@ -6,7 +6,7 @@
 
 #include "formats/formats.hpp"
 
-namespace qfuse::cli {
+namespace qfuse {
 
 struct FormatFlags {
   std::optional<int> block;
@@ -15,9 +15,11 @@ struct FormatFlags {
   bool nested = false;
   bool symmetric = false;
   bool float_zero_points = false;
+  std::optional<DType> scale_dtype{};
 
   bool any() const {
-    return block || scale_layout || scale_rule || nested || symmetric || float_zero_points;
+    return block || scale_layout || scale_rule || nested || symmetric || float_zero_points ||
+           scale_dtype;
   }
 
   Format applied_to(std::string_view name) const {
@@ -27,9 +29,10 @@ struct FormatFlags {
     format.nested = nested;
     format.symmetric = symmetric;
     format.float_zero_points = float_zero_points;
+    format.scale_dtype = scale_dtype;
     check_format(format);
     return format;
   }
 };
 
-}  // namespace qfuse::cli
+}  // namespace qfuse
