@@ -27,8 +27,8 @@ bool needs_only_padding(const MatmulProblem& problem) {
 // Beyond so many tokens, two more passes over the weights cost less on an H100 than the fp32 cores.
 // Those load single elements unless K is a multiple of 8, and need many rows to fill the GPU.
 int most_unpadded_tokens(const MatmulProblem& problem) {
-  if (problem.k % 8 != 0) return 4;
-  return problem.n <= 2048 ? 8 : 24;
+  if (problem.k % 8 == 0) return problem.n > 2048 ? 24 : 4;
+  return problem.groups == 0 && std::int64_t{problem.n} * problem.k >= 1 << 20 ? 0 : 4;
 }
 
 // Weights that are rounded to 16 bits have one error for each code of a block, so in long blocks
