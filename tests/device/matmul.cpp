@@ -97,8 +97,9 @@ TEST_CASE("what tensor cores cannot take goes there by itself") {
                                  {nvfp4(), DType::F16, 10, 48},
                                  {qint2(32), DType::BF16, 9, 288},
                                  {std::nullopt, DType::F32, 9, 64}}) {
-    CHECK_EQ(strategy_of(problem), "simt");
-    problem.check({5, 19});
+    CHECK_EQ(test::strategy_of(compile(problem.fusion()), 3), "simt");
+    problem.check({3});
+    problem.check({5, 19}, {.matmul_strategy = "simt"});
   }
   Fusion mixed;
   mixed.output(

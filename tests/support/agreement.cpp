@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "builtins/builtins.hpp"
 #include "formats/formats.hpp"
 #include "ir/graph.hpp"
 #include "support/checks.hpp"
@@ -38,7 +39,7 @@ struct Split {
       if (!exposed.is_output(id)) exposed.add_output(fmt::format("v{}", id), id);
       names[id] = std::ranges::find(exposed.outputs(), id, &ir::Output::node)->name;
       used[id] = reference.add({.type = node.type, .name = names[id]});
-      for (int i = 0; is_matmul(node.op) && i < 2; ++i) {
+      for (int i = 0; i < std::ssize(node.operands); ++i) {
         const Op widen = reference[node.operands[i]].type.format ? Op::Dequantize : Op::Cast;
         reference.add_output(operand_name(id, i),
                              reference.add({widen, {node.operands[i]}, {DType::F32}}));
@@ -90,8 +91,41 @@ std::string float_difference(const HostTensor& actual, const HostTensor& expecte
   return "";
 }
 
-// A reciprocal's last bit moves about one code in ten million.
-std::string code_difference(const HostTensor& actual, const HostTensor& expected) {
+// The codes of x if the reciprocal of each block's peak were off in its last bit.
+HostTensor nudged_codes(const HostTensor& x, Format format, float direction) {
+  std::vector<float> values = x.to_floats();
+  for (std::size_t first = 0; first < values.size(); first += format.block) {
+    const std::span block = std::span(values).subspan(
+        first, std::min<std::size_t>(format.block, values.size() - first));
+    const float peak =
+        std::abs(std::ranges::max(block, {}, [](float value) { return std::abs(value); }));
+    for (float& value : block) {
+      if (std::abs(value) < peak)
+        value = std::clamp(value * (1 + direction * 0x1p-22F), -peak, peak);
+    }
+  }
+  const HostTensor input = floats(DType::F32, {std::ssize(values)}, values);
+  return evaluate(builtins::quantize(format, {DType::F32, shape_of(input)}, {}), {{"input", input}})
+      .at("packed");
+}
+
+// Only a value on a threshold may have another code than the reference gave it.
+std::string code_difference(const HostTensor& actual, const HostTensor& expected,
+                            const HostTensor& x, Format format) {
+  if (actual == expected) return "";
+  const std::array allowed{expected, nudged_codes(x, format, 1), nudged_codes(x, format, -1)};
+  for (std::size_t i = 0; i < 2 * actual.bytes().size(); ++i) {
+    const auto code_in = [i](const HostTensor& codes) {
+      return codes.bytes()[i / 2] >> i % 2 * 4 & std::byte{15};
+    };
+    if (std::ranges::find(allowed, code_in(actual), code_in) == allowed.end())
+      return fmt::format("byte {} has a wrong code", i / 2);
+  }
+  return "";
+}
+
+// That bit moves about one nested code in a million.
+std::string nested_difference(const HostTensor& actual, const HostTensor& expected) {
   const std::size_t differing =
       std::inner_product(actual.bytes().begin(), actual.bytes().end(), expected.bytes().begin(),
                          std::size_t{0}, std::plus{}, std::not_equal_to{});
@@ -104,8 +138,12 @@ std::string port_difference(const Split& split, const ir::Port& port, const Host
   const Node& node = split.exposed[id];
   const HostTensor& wanted = expected.at(port.name);
   const bool is_exact = !split.names.contains(id);
-  if (!is_float(actual.dtype()))
-    return is_exact ? difference(actual, wanted) : code_difference(actual, wanted);
+  if (!is_float(actual.dtype())) {
+    if (is_exact) return difference(actual, wanted);
+    if (port.buffer.part == Part::Scales) return nested_difference(actual, wanted);
+    return code_difference(actual, wanted, expected.at(Split::operand_name(id, 0)),
+                           *node.type.format);
+  }
   if (is_exact || node.type.format) return float_difference(actual, wanted, {});
   Bound bound{step_of(actual.dtype()), 1e-6};
   if (is_matmul(node.op)) {
