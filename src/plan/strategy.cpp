@@ -31,13 +31,18 @@ int most_unpadded_tokens(const MatmulProblem& problem) {
   return problem.groups == 0 && std::int64_t{problem.n} * problem.k >= 1 << 20 ? 0 : 4;
 }
 
-// Weights that are rounded to 16 bits have one error for each code of a block, so in long blocks
-// the errors would add up.
-bool repays_padding(const MatmulProblem& problem) {
+// Rounded weights have one error for each code of a block, so in long blocks the errors would add
+// up. And f16 cannot hold every scale.
+bool survives_rounding(const MatmulProblem& problem) {
   constexpr int kLongestBlock = 64;
-  const int tokens = most_unpadded_tokens(problem) * std::max(problem.groups, 1);
-  const int block = problem.format ? problem.format->block : 1;
-  return problem.most_tokens > tokens && block != kWholeRow && block <= kLongestBlock;
+  if (!problem.format || info(*problem.format).has_global_scale()) return true;  // both are exact
+  const int block = problem.format->block;
+  return problem.activation == DType::BF16 && block != kWholeRow && block <= kLongestBlock;
+}
+
+bool repays_padding(const MatmulProblem& problem) {
+  return survives_rounding(problem) &&
+         problem.most_tokens > most_unpadded_tokens(problem) * std::max(problem.groups, 1);
 }
 
 }  // namespace

@@ -124,7 +124,7 @@ TEST_CASE("slices of real layers, whose K fits no tile, stay on tensor cores") {
 
 TEST_CASE("with many tokens, a K that fits no tile is padded for the tensor cores") {
   for (const Problem& problem : {Problem{nf4(), DType::BF16, 37, 75},
-                                 {nested(fp4(32)), DType::F16, 40, 136},
+                                 {nested(fp4(32)), DType::BF16, 40, 136},
                                  {nvfp4(), DType::F16, 10, 48},
                                  {std::nullopt, DType::BF16, 9, 72}}) {
     const Program program = compile(problem.fusion());

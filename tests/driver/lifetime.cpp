@@ -50,8 +50,7 @@ TEST_CASE("each lack says what to do, and a run works once it is mended") {
       f.output("unique",
                f.input("z", DType::F32, {}) + static_cast<double>(getpid()));  // so no cache has it
       const HostTensors inputs = random_inputs(f, {{"m", 2}});
-      const std::string missing =
-          missing_from_refusal([&] { compile(f).run_from_host(inputs); }, texts);
+      std::string missing = missing_from_refusal([&] { compile(f).run_from_host(inputs); }, texts);
       controls().*member = enough;
       compile(f).run_from_host(inputs);
       return missing;

@@ -210,6 +210,20 @@ TEST_CASE("grids stay in range past 2^31 elements") {
   CHECK_REFUSED(kernels_of(tall, {.arch = "sm_90a"}), "quantize", "2^30 rows");
 }
 
+TEST_CASE("K is padded by default only where rounding the weights is harmless") {
+  const auto strategy = [](Format format, DType dtype, CompileOptions options = {}) {
+    options.arch = "sm_90a";
+    const Fusion f = builtins::matmul(format, {{dtype, {512, 4304}}, {1152, 4304}, {}, {}, {}});
+    return kernels_of(f, options).back()["strategy"];
+  };
+  CHECK_EQ(strategy(nf4(), DType::BF16), "wgmma");
+  CHECK_EQ(strategy(nvfp4(), DType::F16), "wgmma");
+  CHECK_EQ(strategy(nf4(), DType::F16), "simt");
+  CHECK_EQ(strategy(nf4(128), DType::BF16), "simt");
+  CHECK_EQ(strategy(nf4(), DType::F16, {.matmul_strategy = "dequantize"}), "wgmma");
+  CHECK_EQ(strategy(nf4(), DType::BF16, {.matmul_tile = {{"warp_rows", 2}}}), "simt");
+}
+
 TEST_CASE("a forced choice is taken, or refused with the reason") {
   const auto forcing = [](CompileOptions options, DType dtype = DType::BF16) {
     options.arch = "sm_80";
