@@ -33,7 +33,11 @@ class ScalePlaces {
 
   // Nothing for a row outside every group.
   std::optional<Place> of_block(std::int64_t block) const;
-  bool has_rows(std::size_t group) const { return groups_.empty() || groups_[group].rows() > 0; }
+
+  // A tensor without rows is never split.
+  bool has_rows(std::size_t group) const {
+    return groups_.empty() || (group < groups_.size() && groups_[group].rows() > 0);
+  }
 
   const std::vector<device::Group>& groups() const { return groups_; }
 

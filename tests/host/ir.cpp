@@ -209,6 +209,17 @@ TEST_CASE("a grouped matmul, and a quantized x, are refused by cause") {
   CHECK_REFUSED(f.input("three", nvfp4(), {3, 8, 64}, scales), "f32[3]");
 }
 
+TEST_CASE("without rows, the reference looks at no expert's global scale") {
+  Fusion f;
+  const Value x = f.input("x", DType::BF16, {0, 16});
+  const Quantized weight = f.input("w", nvfp4(), {64, 1, 16}, f.input("scale", DType::F32, {64}));
+  f.output("y", grouped_matmul(x, weight, f.input("offsets", DType::I32, {64})));
+  HostTensors zeros;
+  for (const TensorSpec& spec : compile(f, {.arch = "sm_80"}).inputs())
+    zeros.try_emplace(spec.name, spec.dtype, spec.shape);
+  CHECK_SAME(evaluate(f, zeros).at("y"), HostTensor(DType::BF16, {0, 1}));
+}
+
 }  // namespace
 }  // namespace qfuse::test
 
