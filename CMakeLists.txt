@@ -42,6 +42,12 @@ target_compile_definitions(qfuse_internal INTERFACE QFUSE_VERSION="${PROJECT_VER
 target_compile_options(qfuse_internal INTERFACE -ffp-contract=off ${qfuse_warnings})
 target_link_libraries(qfuse_internal INTERFACE ${qfuse_fmt} nlohmann_json::nlohmann_json)
 
+# Most of a source file's time would go into parsing these.
+function(precompile_common_headers target)
+  target_precompile_headers(${target} PRIVATE <algorithm> <array> <filesystem> <functional> <future> <map> <optional> <set>
+                            <span> <variant> <fmt/format.h> <fmt/ranges.h> ${ARGN})
+endfunction()
+
 file(GLOB_RECURSE kernel_headers CONFIGURE_DEPENDS runtime_kernels/*.cuh)
 add_custom_command(
   OUTPUT embedded_headers.cpp
@@ -53,6 +59,7 @@ add_custom_command(
 file(GLOB_RECURSE library_sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER library_sources EXCLUDE REGEX "/src/(cli|python|testing|tune)/[^/]*$")
 add_library(qfuse STATIC ${library_sources} embedded_headers.cpp)
+precompile_common_headers(qfuse)
 add_library(qfuse::qfuse ALIAS qfuse)
 set_target_properties(qfuse PROPERTIES POSITION_INDEPENDENT_CODE ON)
 target_compile_features(qfuse PUBLIC cxx_std_20)
@@ -60,7 +67,7 @@ target_include_directories(qfuse PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}
                                         $<INSTALL_INTERFACE:include>)
 target_link_libraries(qfuse PRIVATE $<BUILD_INTERFACE:qfuse_internal> ${qfuse_fmt} Threads::Threads
                                     ${CMAKE_DL_LIBS})
-set_source_files_properties(src/jit/nvrtc.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(src/jit/nvrtc.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_DEFINITIONS
                             QFUSE_BUILD_NVRTC="${qfuse_default_nvrtc}")
 
 if(QFUSE_BUILD_TOOLS)

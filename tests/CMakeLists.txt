@@ -30,6 +30,7 @@ endfunction()
 file(GLOB host_suites CONFIGURE_DEPENDS host/*.cpp)
 add_executable(qfuse-host-tests ${host_suites} support/host_main.cpp)
 target_link_libraries(qfuse-host-tests PRIVATE test_support fuzz_targets)
+precompile_common_headers(qfuse-host-tests <nlohmann/json.hpp> <doctest/doctest.h>)
 find_program(QFUSE_NVDISASM nvdisasm HINTS "${PROJECT_SOURCE_DIR}/.deps/nvdisasm/nvidia/cu13/bin" "${QFUSE_CUDA_INCLUDE}/../bin")
 target_compile_definitions(qfuse-host-tests PRIVATE QFUSE_NVCC="$<$<BOOL:${QFUSE_NVCC}>:${QFUSE_NVCC}>"
                            QFUSE_NVDISASM="$<$<BOOL:${QFUSE_NVDISASM}>:${QFUSE_NVDISASM}>")
@@ -40,6 +41,7 @@ add_suites(host ${host_suites})
 file(GLOB device_suites CONFIGURE_DEPENDS device/*.cpp)
 add_library(device_cases OBJECT ${device_suites})
 target_link_libraries(device_cases PUBLIC test_support)
+precompile_common_headers(device_cases <nlohmann/json.hpp> <doctest/doctest.h>)
 
 add_executable(qfuse-gpu-tests support/gpu_main.cpp)
 target_link_libraries(qfuse-gpu-tests PRIVATE device_cases test_support)
@@ -90,6 +92,7 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   # The library again, for ThreadSanitizer. Its objects take the place of the others.
   add_library(watched OBJECT ${library_sources})
   set_target_properties(watched PROPERTIES EXPORT_COMPILE_COMMANDS OFF)  # or they are linted twice
+  precompile_common_headers(watched)
   target_compile_definitions(watched PRIVATE QFUSE_BUILD_NVRTC="")
   target_compile_options(watched PUBLIC -fsanitize=thread PRIVATE -O0)
   target_link_libraries(watched PUBLIC -fsanitize=thread PRIVATE qfuse qfuse_internal)

@@ -62,14 +62,29 @@ bool compile(Program& program) {
   std::ofstream(folder / "fusion.cpp")
       << program.source << entry_point(qfuse::codegen::with_headers_inlined(program.source));
   const std::string tests = QFUSE_SOURCE_DIR "/tests/emulator";
-  // Stacks go unchecked, because the sanitizer does not know the fibers'.
-  const int status = qfuse::run_process(
-      {QFUSE_HOST_COMPILER, "-std=c++17", "-O0", "-fPIC", "-shared", "-fvisibility=hidden",
-       "-ffp-contract=off", "-fsanitize=address,alignment,bounds",
-       "-fsanitize-undefined-trap-on-error", QFUSE_NO_STACK_CHECKS, "-I" + tests,
-       "-I" + tests + "/twin", std::string("-I") + QFUSE_SOURCE_DIR + "/src/formats/host", "-I",
-       folder / "headers", folder / "fusion.cpp", "-o", folder / "fusion.so"},
-      {}, folder / "log");
+  // Stacks go unchecked, because the sanitizer does not know the fibers'. It saves a third of the
+  // time to leave out the libraries, which the process has, and math.h's special functions.
+  const int status = qfuse::run_process({QFUSE_HOST_COMPILER,
+                                         "-std=c++17",
+                                         "-O0",
+                                         "-fPIC",
+                                         "-shared",
+                                         "-nostdlib",
+                                         "-D_GLIBCXX_BITS_SPECFUN_H",
+                                         "-fvisibility=hidden",
+                                         "-ffp-contract=off",
+                                         "-fsanitize=address,alignment,bounds",
+                                         "-fsanitize-undefined-trap-on-error",
+                                         QFUSE_NO_STACK_CHECKS,
+                                         "-I" + tests,
+                                         "-I" + tests + "/twin",
+                                         std::string("-I") + QFUSE_SOURCE_DIR + "/src/formats/host",
+                                         "-I",
+                                         folder / "headers",
+                                         folder / "fusion.cpp",
+                                         "-o",
+                                         folder / "fusion.so"},
+                                        {}, folder / "log");
   program.log = read_file(folder / "log");
   if (status != 0) return false;
   const std::string object = read_file(folder / "fusion.so");
